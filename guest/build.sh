@@ -1,0 +1,84 @@
+#!/usr/bin/env bash
+# Rebuilds the committed component from pinned tools.
+#
+#   guest/build.sh           write host/component/guest.wasm
+#   guest/build.sh --check   lint the guest, and fail if the committed component is stale
+set -euo pipefail
+cd "$(dirname "$0")"
+guest=$(pwd -P)
+out=$guest/target/wasm
+committed=$guest/../host/component
+mkdir -p "$out" "$committed"
+
+source ./tools.sh
+
+crate_directory() {
+  cargo metadata --locked --format-version 1 | python3 -c '
+import json, os, sys
+packages = json.load(sys.stdin)["packages"]
+print(next(os.path.dirname(p["manifest_path"]) for p in packages if p["name"] == sys.argv[1]))' "$1"
+}
+lua_crate=$(crate_directory lua-src)
+
+features=(bulk-memory simd128 nontrapping-fptoint sign-ext)
+
+compile_lua() {
+  rm -rf "$out/lua"
+  cp -r "$lua_crate/lua-5.4.9" "$out/lua"
+  patch --quiet --directory "$out/lua" -p1 <lua/lua.patch
+  for unit in lua unwind; do
+    "$zig/zig" clang --target=wasm32-wasip1 -O3 -DNDEBUG -nostdinc "${features[@]/#/-m}" \
+      -isystem "$zig/lib/include" \
+      -isystem "$zig/lib/libc/include/wasm-wasi-musl" \
+      -isystem "$zig/lib/libc/include/generic-musl" \
+      -D_GNU_SOURCE -D_WASI_EMULATED_SIGNAL -D_WASI_EMULATED_PROCESS_CLOCKS \
+      -Wall -Werror -Wno-unused-function \
+      -I "$out/lua" -c "lua/$unit.c" -o "$out/$unit.o"
+  done
+}
+
+# Cargo for the wasm target, with the standard library built from source.
+wasm_cargo() {
+  local flags=(
+    -Cpanic=abort
+    "-Ctarget-feature=$(IFS=,; echo "${features[*]/#/+}")"
+    -Clink-self-contained=no -Clinker=rust-lld -L "$libc"
+    "--remap-path-prefix=$(dirname "$lua_crate")=crates"
+    "--remap-path-prefix=$rust_library=library"
+    "--remap-path-prefix=$guest=guest"
+  )
+  RUSTC_BOOTSTRAP=1 __CARGO_TESTS_ONLY_SRC_ROOT=$rust_library AIRSL_LUA_OBJECTS=$out \
+    CARGO_ENCODED_RUSTFLAGS=$(IFS=$'\x1f'; echo "${flags[*]}") \
+    cargo "$1" --locked --release --package airsl-guest --target wasm32-wasip1 \
+    -Zbuild-std=std,panic_abort "${@:2}"
+}
+
+linker() { cargo run --quiet --locked --package airsl-linker -- "$@"; }
+
+# build_component NAME [CARGO_ARGUMENT...] writes $out/NAME.wasm.
+build_component() {
+  local module=$out/$1.core.wasm
+  wasm_cargo build "${@:2}"
+  linker unwind target/wasm32-wasip1/release/airsl_guest.wasm "$module"
+  # AIRSL_KEEP_NAMES=1 keeps function names, for a native profiler.
+  "$wasm_opt" -O2 ${AIRSL_KEEP_NAMES:+-g} --strip-producers --strip-target-features \
+    --enable-bulk-memory --enable-simd --enable-nontrapping-float-to-int --enable-sign-ext \
+    "$module" -o "$module"
+  linker component "$module" "$out/$1.wasm"
+}
+
+compile_lua
+build_component guest
+components=(guest)
+
+if [ "${1:-}" = --check ]; then
+  cargo fmt --all --check
+  cargo clippy --locked --package airsl-linker -- -D warnings
+  wasm_cargo clippy -- -D warnings
+  for name in "${components[@]}"; do
+    cmp "$out/$name.wasm" "$committed/$name.wasm" ||
+      { echo "host/component/$name.wasm is stale: run guest/build.sh" >&2; exit 1; }
+  done
+else
+  for name in "${components[@]}"; do cp "$out/$name.wasm" "$committed/"; done
+fi

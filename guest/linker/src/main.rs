@@ -1,0 +1,32 @@
+//! The steps of the guest build that no stock tool does. Run by `guest/build.sh`.
+
+mod snapshot;
+mod unwind;
+
+use anyhow::{Result, bail};
+
+fn main() -> Result<()> {
+    let args: Vec<String> = std::env::args().skip(1).collect();
+    let [step, input, output] = args.as_slice() else {
+        bail!("usage: airsl-linker unwind|component INPUT OUTPUT");
+    };
+    let mut module = walrus::ModuleConfig::new()
+        .generate_producers_section(false)
+        .parse(&std::fs::read(input)?)?;
+    let bytes = match step.as_str() {
+        "unwind" => {
+            snapshot::stub_preview1(&mut module)?;
+            unwind::rewrite(&mut module)?;
+            module.emit_wasm()
+        }
+        "component" => {
+            snapshot::take(&mut module, &std::fs::read(input)?)?;
+            wit_component::ComponentEncoder::default()
+                .validate(true)
+                .module(&module.emit_wasm())?
+                .encode()?
+        }
+        other => bail!("unknown step `{other}`"),
+    };
+    Ok(std::fs::write(output, bytes)?)
+}

@@ -1,0 +1,191 @@
+//! Lua's `longjmp` without the wasm exceptions proposal.
+//!
+//! `airsl_throw` sets a global flag, every caller that can reach it returns as soon as the flag
+//! is set, and `airsl_try` clears it. Frames are skipped without drops, as under `longjmp`.
+
+use std::collections::HashSet;
+
+use anyhow::{Context, Result, bail};
+use walrus::ir::{self, Instr, InstrSeqId, Value};
+use walrus::{
+    ConstExpr, ElementItems, FunctionId, GlobalId, LocalFunction, Module, TypeId, ValType,
+};
+
+pub fn rewrite(module: &mut Module) -> Result<()> {
+    let named = |name| module.funcs.by_name(name).context(name);
+    let (throw, catch) = (named("airsl_throw")?, named("airsl_try")?);
+    let flag = module
+        .globals
+        .add_local(ValType::I32, true, false, ConstExpr::Value(Value::I32(0)));
+
+    let throwers = Throwers::find(module, throw, catch);
+    for (id, function) in module.funcs.iter_local_mut() {
+        if id == throw {
+            let mut body = function.builder_mut().func_body();
+            body.instrs_mut().clear();
+            body.i32_const(1).global_set(flag);
+        } else if throwers.functions.contains(&id) {
+            let results = module.types.results(function.ty());
+            return_when_thrown(function, results, &throwers, flag)?;
+        }
+    }
+    stop_unwinding_in(module, catch, flag)
+}
+
+/// The functions that can reach `airsl_throw` without passing `airsl_try`.
+struct Throwers {
+    functions: HashSet<FunctionId>,
+    /// The types of those that an indirect call can reach.
+    indirect: HashSet<TypeId>,
+}
+
+impl Throwers {
+    fn find(module: &Module, throw: FunctionId, catch: FunctionId) -> Self {
+        let in_table: HashSet<FunctionId> = module
+            .elements
+            .iter()
+            .flat_map(|element| match &element.items {
+                ElementItems::Functions(functions) => functions.as_slice(),
+                ElementItems::Expressions(..) => &[],
+            })
+            .copied()
+            .collect();
+        let mut found = Self {
+            functions: HashSet::from([throw]),
+            indirect: HashSet::new(),
+        };
+        loop {
+            let known = found.functions.len();
+            for (id, function) in module.funcs.iter_local() {
+                if id != catch && !found.functions.contains(&id) && found.called_by(function) {
+                    found.functions.insert(id);
+                    if in_table.contains(&id) {
+                        found.indirect.insert(function.ty());
+                    }
+                }
+            }
+            if found.functions.len() == known {
+                return found;
+            }
+        }
+    }
+
+    fn called_by(&self, function: &LocalFunction) -> bool {
+        blocks(function)
+            .into_iter()
+            .flat_map(|block| &function.block(block).instrs)
+            .any(|(instr, _)| self.can_throw(instr))
+    }
+
+    fn can_throw(&self, instr: &Instr) -> bool {
+        match instr {
+            Instr::Call(call) => self.functions.contains(&call.func),
+            Instr::CallIndirect(call) => self.indirect.contains(&call.ty),
+            _ => false,
+        }
+    }
+}
+
+fn blocks(function: &LocalFunction) -> Vec<InstrSeqId> {
+    let mut found = vec![function.entry_block()];
+    let mut next = 0;
+    while let Some(&block) = found.get(next) {
+        for (instr, _) in &function.block(block).instrs {
+            match instr {
+                Instr::Block(ir::Block { seq }) | Instr::Loop(ir::Loop { seq }) => found.push(*seq),
+                Instr::IfElse(arms) => found.extend([arms.consequent, arms.alternative]),
+                _ => {}
+            }
+        }
+        next += 1;
+    }
+    found
+}
+
+fn return_when_thrown(
+    function: &mut LocalFunction,
+    results: &[ValType],
+    throwers: &Throwers,
+    flag: GlobalId,
+) -> Result<()> {
+    let mut leave: Vec<Instr> = Vec::new();
+    for &result in results {
+        leave.push(
+            ir::Const {
+                value: zero(result)?,
+            }
+            .into(),
+        );
+    }
+    leave.push(ir::Return {}.into());
+
+    for block in blocks(function) {
+        let original = std::mem::take(&mut function.block_mut(block).instrs);
+        let mut rewritten: Vec<Instr> = Vec::new();
+        let mut rest = original.into_iter().map(|(instr, _)| instr).peekable();
+        while let Some(instr) = rest.next() {
+            let throws = throwers.can_throw(&instr);
+            rewritten.push(instr);
+            if !throws {
+                continue;
+            }
+            if matches!(rest.peek(), Some(Instr::Unreachable(_))) {
+                rewritten.extend(leave.iter().cloned());
+                continue;
+            }
+            let builder = function.builder_mut();
+            let alternative = builder.dangling_instr_seq(None).id();
+            let mut thrown = builder.dangling_instr_seq(None);
+            for instr in &leave {
+                thrown.instr(instr.clone());
+            }
+            let consequent = thrown.id();
+            rewritten.push(ir::GlobalGet { global: flag }.into());
+            rewritten.push(
+                ir::IfElse {
+                    consequent,
+                    alternative,
+                }
+                .into(),
+            );
+        }
+        let mut target = function.builder_mut().instr_seq(block);
+        for instr in rewritten {
+            target.instr(instr);
+        }
+    }
+    Ok(())
+}
+
+fn zero(ty: ValType) -> Result<Value> {
+    Ok(match ty {
+        ValType::I32 => Value::I32(0),
+        ValType::I64 => Value::I64(0),
+        ValType::F32 => Value::F32(0.0),
+        ValType::F64 => Value::F64(0.0),
+        ValType::V128 => Value::V128(0),
+        ValType::Ref(_) => bail!("a function that can throw returns a reference"),
+    })
+}
+
+/// Skipped frames never ran their epilogues, so the stack pointer is restored here.
+fn stop_unwinding_in(module: &mut Module, catch: FunctionId, flag: GlobalId) -> Result<()> {
+    let stack_pointer = module
+        .globals
+        .iter()
+        .find(|global| global.name.as_deref() == Some("__stack_pointer"))
+        .context("__stack_pointer")?
+        .id();
+    let saved = module.locals.add(ValType::I32);
+    let function = module.funcs.get_mut(catch).kind.unwrap_local_mut();
+    function
+        .builder_mut()
+        .func_body()
+        .global_get_at(0, stack_pointer)
+        .local_set_at(1, saved)
+        .local_get(saved)
+        .global_set(stack_pointer)
+        .i32_const(0)
+        .global_set(flag);
+    Ok(())
+}

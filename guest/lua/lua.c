@@ -1,0 +1,77 @@
+/* All of Lua in one translation unit, so that the compiler inlines across its files. */
+
+#include "config.h"
+
+#define LUA_CORE
+#define LUA_LIB
+#include "luaconf.h"
+
+#undef LUAI_FUNC
+#undef LUAI_DDEC
+#undef LUAI_DDEF
+#define LUAI_FUNC static
+#define LUAI_DDEC(declaration)
+#define LUAI_DDEF static
+
+struct airsl_vm airsl_vm = {.steps_left = INT64_MAX, .heap_limit = SIZE_MAX};
+
+#include "heap.c"
+
+#include "lzio.c"
+#include "lctype.c"
+#include "lopcodes.c"
+#include "lmem.c"
+#include "lundump.c"
+#include "ldump.c"
+#include "lstate.c"
+#include "lgc.c"
+#include "llex.c"
+#include "lcode.c"
+#include "lparser.c"
+#include "ldebug.c"
+#include "lfunc.c"
+#include "lobject.c"
+#include "ltm.c"
+#include "lstring.c"
+#include "ltable.c"
+#include "ldo.c"
+#include "lvm.c"
+#include "lapi.c"
+
+#include "lauxlib.c"
+#include "lbaselib.c"
+#include "lcorolib.c"
+#include "liolib.c"
+#include "lmathlib.c"
+#include "loadlib.c"
+#include "loslib.c"
+#include "lstrlib.c"
+#include "ltablib.c"
+#include "lutf8lib.c"
+
+#include "traceback.c"
+
+/* What the guest needs of Lua's internals, beyond the C API. */
+
+lua_State *airsl_new_state(void) { return lua_newstate(lua_heap, NULL); }
+
+/* The first half of lua_close. Freeing is wasted work: the instance is thrown away. */
+void airsl_run_finalizers(lua_State *L) {
+  G(L)->gcstp = GCSTPCLS;
+  luaC_changemode(L, KGC_INC);
+  separatetobefnz(G(L), 1);
+  callallpendingfinalizers(L);
+}
+
+/* Pushes a live string, given what lua_tolstring returned for it, without allocating. */
+void airsl_push_live_string(lua_State *L, const char *contents) {
+  setsvalue2s(L, L->top.p, (TString *)(contents - offsetof(TString, contents)));
+  api_incr_top(L);
+}
+
+/* Seeds the generator behind the function at `index`, which is math.random. */
+void airsl_seed_random(lua_State *L, int index, uint64_t high, uint64_t low) {
+  lua_getupvalue(L, index, 1);
+  setseed(L, ((RanState *)lua_touserdata(L, -1))->s, high, low);
+  lua_pop(L, 3);
+}

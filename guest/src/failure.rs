@@ -1,0 +1,172 @@
+//! Errors: the ones that modules raise, and the report of one that no script caught.
+
+use std::cell::Cell;
+use std::fmt;
+
+use mlua::{Lua, Value};
+
+use crate::platform::Failure;
+use crate::platform::sandbox::{Ending, ScriptError};
+use crate::{stop, vm};
+
+const MAX_MESSAGE_BYTES: usize = 64 * 1024;
+const MAX_QUOTED_BYTES: usize = 200;
+const TRACEBACK_HEADING: &str = "stack traceback:\n";
+
+/// Unlike mlua's own variants, this shows its text with no prefix.
+#[derive(Debug)]
+struct Raised {
+    text: String,
+    denied: bool,
+}
+
+impl fmt::Display for Raised {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
+impl std::error::Error for Raised {}
+
+pub fn error(text: impl Into<String>) -> mlua::Error {
+    mlua::Error::external(Raised {
+        text: text.into(),
+        denied: false,
+    })
+}
+
+/// Script text for a message, cut short so that an error never costs much memory.
+pub fn quoted(text: &str) -> String {
+    let kept = &text[..text.floor_char_boundary(MAX_QUOTED_BYTES)];
+    let cut = if kept.len() < text.len() { "…" } else { "" };
+    format!("`{kept}{cut}`")
+}
+
+/// The words for a host failure in `operation`, which is `module.function`.
+pub fn describe(operation: &str, failure: &Failure) -> String {
+    match failure {
+        Failure::Denied(reason) => format!("{operation} denied: {reason}"),
+        Failure::Io(io) => format!("{operation} failed on `{}`: {}", io.target, io.text),
+        Failure::TooLarge => "not enough memory".into(),
+        Failure::Invalid(reason) => format!("{operation}: {reason}"),
+    }
+}
+
+pub trait Raise<T> {
+    /// Turns a host failure into a Lua error that names `operation`.
+    fn or_raise(self, operation: &str) -> mlua::Result<T>;
+}
+
+impl<T> Raise<T> for Result<T, Failure> {
+    fn or_raise(self, operation: &str) -> mlua::Result<T> {
+        self.map_err(|failure| match failure {
+            Failure::TooLarge => stop::out_of_memory(),
+            _ => mlua::Error::external(Raised {
+                text: describe(operation, &failure),
+                denied: matches!(failure, Failure::Denied(_)),
+            }),
+        })
+    }
+}
+
+thread_local! {
+    static UNCAUGHT: Cell<Option<Ending>> = const { Cell::new(None) };
+}
+
+/// The message handler of every request. It runs while the stack is still there.
+pub fn note_uncaught(_: &Lua, raised: Value) -> mlua::Result<()> {
+    let traceback = vm::traceback(1);
+    let ending = match &raised {
+        Value::Error(error) => from_module(error, traceback),
+        Value::String(text) => runtime_error(text.to_string_lossy(), traceback),
+        Value::Table(table) if !has_tostring(table) => {
+            let message = format!(
+                "{}error object is a table with no __tostring",
+                position(&traceback)
+            );
+            runtime_error(message, traceback)
+        }
+        other => runtime_error(other.to_string()?, traceback),
+    };
+    UNCAUGHT.set(Some(ending));
+    Ok(())
+}
+
+/// The ending of a request whose protected call failed.
+pub fn take_uncaught(memory_error: bool) -> Ending {
+    match UNCAUGHT.take() {
+        _ if memory_error => memory_ending(),
+        Some(ending) => ending,
+        None => runtime_error("error while describing an error".into(), String::new()),
+    }
+}
+
+/// The ending of a request that failed outside any Lua code.
+pub fn ending_of(error: mlua::Error) -> Ending {
+    from_module(&error, String::new())
+}
+
+fn has_tostring(table: &mlua::Table) -> bool {
+    table.metatable().is_some_and(|meta| {
+        meta.raw_get::<Value>("__tostring")
+            .is_ok_and(|f| !f.is_nil())
+    })
+}
+
+/// Lua takes `error("not enough memory", 0)` for a memory error; the allocator knows better.
+fn memory_ending() -> Ending {
+    if vm::vm().heap_refused.get() != 0 {
+        Ending::OutOfMemory(stop::take_memory_traceback())
+    } else {
+        runtime_error("not enough memory".into(), String::new())
+    }
+}
+
+fn from_module(error: &mlua::Error, traceback: String) -> Ending {
+    let (mut cause, mut traceback) = (error, traceback);
+    // An error that crossed `require` or a coroutine knows better where it began.
+    while let mlua::Error::CallbackError {
+        cause: inner,
+        traceback: origin,
+    } = cause
+    {
+        let frames = origin.trim_start_matches(TRACEBACK_HEADING);
+        if !traceback.contains(position(frames).trim_end()) {
+            traceback = frames.to_owned();
+        }
+        cause = inner;
+    }
+    match cause {
+        mlua::Error::MemoryError(_) => memory_ending(),
+        mlua::Error::SyntaxError { message, .. } => runtime_error(message.clone(), traceback),
+        mlua::Error::RuntimeError(text) => match text.rsplit_once(TRACEBACK_HEADING) {
+            Some((message, frames)) => runtime_error(message.trim_end().into(), frames.into()),
+            None => runtime_error(text.clone(), traceback),
+        },
+        other => {
+            let report = script_error(format!("{}{other}", position(&traceback)), traceback);
+            match other.downcast_ref::<Raised>() {
+                Some(Raised { denied: true, .. }) => Ending::Denied(report),
+                _ => Ending::RuntimeError(report),
+            }
+        }
+    }
+}
+
+/// `FILE:LINE: ` for the innermost Lua frame, or nothing.
+fn position(traceback: &str) -> String {
+    traceback
+        .lines()
+        .filter_map(|frame| frame.trim_start().rsplit_once(": in "))
+        .find(|(place, _)| *place != "[C]")
+        .map_or_else(String::new, |(place, _)| format!("{place}: "))
+}
+
+pub fn script_error(mut message: String, traceback: String) -> ScriptError {
+    message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
+    ScriptError { message, traceback }
+}
+
+pub fn runtime_error(message: String, traceback: String) -> Ending {
+    Ending::RuntimeError(script_error(message, traceback))
+}

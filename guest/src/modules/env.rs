@@ -1,0 +1,22 @@
+use mlua::Lua;
+
+use super::Module;
+use crate::failure::Raise;
+use crate::platform::variables;
+
+pub fn install(env: &Module) -> mlua::Result<()> {
+    env.function("get", |_, name: String| {
+        variables::get(&name, true).or_raise("env.get")
+    })?;
+    env.function("all", |lua, ()| {
+        lua.create_table_from(variables::all().or_raise("env.all")?)
+    })?;
+    env.function("set", |_, (name, value): (String, Option<String>)| {
+        variables::set(&name, value.as_deref()).or_raise("env.set")
+    })
+}
+
+/// `os.getenv`, which needs the same grant and does not see the overlay.
+pub fn os_getenv(_: &Lua, name: String) -> mlua::Result<Option<String>> {
+    variables::get(&name, false).or_raise("os.getenv")
+}

@@ -1,0 +1,58 @@
+use mlua::{BorrowedBytes, Lua, Table, Value};
+
+use super::{Module, reject_unknown_options, string_map, timeout_ms};
+use crate::failure::{Raise, error};
+use crate::platform::processes::{self, ExitStatus, Options};
+use crate::stop;
+
+const RUN: &str = "proc.run";
+
+pub fn install(proc: &Module) -> mlua::Result<()> {
+    proc.function("run", run)?;
+    proc.function("which", |_, name: String| {
+        processes::which(&name).or_raise("proc.which")
+    })?;
+    proc.function("exit", |_, code: Value| -> mlua::Result<()> {
+        match code {
+            Value::Nil => stop::exit(0),
+            Value::Integer(code @ 0..=255) => stop::exit(code as i32),
+            _ => Err(error(
+                "proc.exit: the code must be an integer from 0 to 255",
+            )),
+        }
+    })
+}
+
+fn run(lua: &Lua, (argv, options): (Vec<String>, Value)) -> mlua::Result<Table> {
+    // airsl ignores extra arguments, so only a table is taken for options.
+    let options = match options {
+        Value::Table(options) => read_options(&options)?,
+        _ => Options {
+            stdin: None,
+            cwd: None,
+            env: Vec::new(),
+            timeout_ms: None,
+        },
+    };
+    let output = processes::run(&argv, &options).or_raise(RUN)?;
+    let status = match output.status {
+        ExitStatus::Code(code) => code,
+        ExitStatus::Signal(_) => -1,
+    };
+    let result = lua.create_table_from([("status", status)])?;
+    result.raw_set("stdout", lua.create_string(output.stdout)?)?;
+    result.raw_set("stderr", lua.create_string(output.stderr)?)?;
+    Ok(result)
+}
+
+fn read_options(options: &Table) -> mlua::Result<Options> {
+    reject_unknown_options(RUN, options, &["stdin", "cwd", "env", "timeout"])?;
+    Ok(Options {
+        stdin: options
+            .get::<Option<BorrowedBytes>>("stdin")?
+            .map(|bytes| bytes.to_vec()),
+        cwd: options.get("cwd")?,
+        env: string_map(options, "env")?,
+        timeout_ms: timeout_ms(RUN, options)?,
+    })
+}

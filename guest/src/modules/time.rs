@@ -1,0 +1,84 @@
+use std::fmt::Display;
+
+use jiff::Timestamp;
+use jiff::civil::DateTime;
+use jiff::fmt::strtime;
+use jiff::fmt::temporal::Pieces;
+use jiff::tz::TimeZone;
+use mlua::BorrowedStr;
+use wasip2::clocks::{monotonic_clock, wall_clock};
+
+use super::Module;
+use crate::failure::{Raise, error, quoted};
+use crate::zones;
+
+const RFC_3339: &str = "%Y-%m-%dT%H:%M:%SZ";
+
+pub fn install(time: &Module) -> mlua::Result<()> {
+    time.function("now", |_, ()| Ok(wall_clock::now().seconds))?;
+    time.function("monotonic", |_, ()| Ok(monotonic_clock::now() as f64 / 1e9))?;
+    time.function(
+        "format",
+        |_, (seconds, format): (i64, Option<BorrowedStr>)| {
+            let format = format.as_deref().unwrap_or(RFC_3339);
+            let instant = Timestamp::from_second(seconds).map_err(|cause| {
+                error(format!(
+                    "time.format: {seconds} is not a time that can be shown: {cause}"
+                ))
+            })?;
+            strtime::format(format, &instant.to_zoned(TimeZone::UTC)).map_err(|cause| {
+                error(format!(
+                    "time.format: {} is not a valid format: {cause}",
+                    quoted(format)
+                ))
+            })
+        },
+    )?;
+    time.function(
+        "parse",
+        |_, (text, format): (BorrowedStr, Option<BorrowedStr>)| match format {
+            Some(format) => parse_with(&text, &format),
+            None => parse_standard(&text),
+        },
+    )
+}
+
+fn unreadable(text: &str, expected: &str, cause: impl Display) -> mlua::Error {
+    error(format!(
+        "time.parse: {} is not {expected}: {cause}",
+        quoted(text)
+    ))
+}
+
+fn as_utc(reading: DateTime) -> Result<i64, jiff::Error> {
+    Ok(TimeZone::UTC.to_timestamp(reading)?.as_second())
+}
+
+fn parse_standard(text: &str) -> mlua::Result<i64> {
+    let seconds = Pieces::parse(text).and_then(|pieces| {
+        if pieces.offset().is_some() || pieces.time_zone_annotation().is_some() {
+            return Ok(text.parse::<Timestamp>()?.as_second());
+        }
+        as_utc(pieces.date().to_datetime(pieces.time().unwrap_or_default()))
+    });
+    seconds.map_err(|cause| unreadable(text, "RFC 3339", cause))
+}
+
+fn parse_with(text: &str, format: &str) -> mlua::Result<i64> {
+    let fail = |cause| {
+        unreadable(
+            text,
+            &format!("a time in the format {}", quoted(format)),
+            cause,
+        )
+    };
+    let fields = strtime::parse(format, text).map_err(fail)?;
+    if fields.timestamp().is_some() || fields.offset().is_some() {
+        return Ok(fields.to_timestamp().map_err(fail)?.as_second());
+    }
+    let reading = fields.to_datetime().and_then(as_utc).map_err(fail)?;
+    match fields.iana_time_zone() {
+        None => Ok(reading),
+        zone => zones::instant(zone, reading).or_raise("time.parse"),
+    }
+}

@@ -1,0 +1,13 @@
+//! The generated bindings. The rest of the guest reaches its host only through this module.
+#![allow(unsafe_code)]
+
+wit_bindgen::generate!({ path: "../wit", world: "guest" });
+
+pub use self::airsl::wasm::types::{Failure, IoFailure};
+pub use self::airsl::wasm::{
+    embedder, files, http, image_store, kv, modules, processes, profiler, time, variables,
+};
+pub use self::exports::airsl::wasm::{image, sandbox};
+
+use crate::Component;
+export!(Component);

@@ -1,0 +1,237 @@
+//! The `sandbox` export: one protected Lua call for each request.
+//!
+//! This is the hot path of every embedding, so it uses Lua's C API directly.
+#![allow(unsafe_code)]
+
+use std::ffi::{CStr, CString, c_int};
+
+use mlua::{ffi, lua_State};
+
+use crate::platform::sandbox::{
+    Chunk, Ending, Event, FunctionCall, Guest, Outcome, Request, Settings,
+};
+use crate::state::{self, state};
+use crate::values::{self, Format};
+use crate::vm::{self, vm};
+use crate::{Component, chunk, failure, libc, stop, streams};
+
+/// The registry key of the table that `load` kept.
+const KEPT: &CStr = c"airsl.kept";
+
+impl Guest for Component {
+    fn configure(settings: Settings) -> Result<(), String> {
+        state::configure(settings).map_err(|error| error.to_string())
+    }
+
+    fn run(request: Request, instructions: Option<u64>) -> Outcome {
+        if vm().halting.get() != 0 || !state::is_configured() {
+            let message = "the sandbox is not configured, or has ended".into();
+            let ending = failure::runtime_error(message, String::new());
+            return Outcome {
+                ending,
+                instructions: 0,
+                peak_memory: 0,
+            };
+        }
+        vm().start_request(instructions);
+        let ending = vm::until_halted(|| serve(&request)).unwrap_or_else(stop::take_ending);
+        streams::flush_print();
+        libc::flush_files();
+        if matches!(request, Request::Finish) {
+            vm().halting.set(1);
+        }
+        Outcome {
+            ending,
+            instructions: vm().instructions(),
+            peak_memory: vm().heap_peak.get() as u64,
+        }
+    }
+}
+
+/// An error outside the Lua code itself; `Ok` leaves the answer on top of the stack.
+type Step = Result<(), Ending>;
+
+fn serve(request: &Request) -> Ending {
+    let main = state().main;
+    let answer = |format| {
+        // SAFETY: each successful step leaves a value on the stack.
+        unsafe { values::encode(main, -1, format) }.map_err(failure::ending_of)
+    };
+    let nothing = |()| Vec::new();
+    let result = match request {
+        Request::Execute(chunk) => run_chunk(chunk).map(nothing),
+        Request::Eval(chunk) => run_chunk(chunk).and_then(|()| answer(Format::MessagePack)),
+        Request::Load(chunk) => run_chunk(chunk).and_then(|()| keep_table()),
+        Request::Check(chunk) => compile(chunk).map(nothing),
+        Request::Invoke(call) => call_function(call).map(nothing),
+        Request::Call(call) => call_function(call).and_then(|()| answer(Format::MessagePack)),
+        Request::Dispatch(event) => dispatch(event).and_then(|()| answer(Format::Json)),
+        // SAFETY: finalizers run in protected calls of their own.
+        Request::Finish => {
+            protected(0, &mut |state| unsafe { vm::airsl_run_finalizers(state) }).map(nothing)
+        }
+    };
+    // SAFETY: between requests the main stack holds nothing.
+    unsafe { ffi::lua_settop(main, 0) };
+    result.map_or_else(|ending| ending, Ending::Returned)
+}
+
+/// Calls `body` with the top `arguments` values as its stack, and keeps the value it leaves last.
+///
+/// A Lua error leaves `body` without drops, so it may only borrow what needs one.
+fn protected(arguments: c_int, mut body: &mut dyn FnMut(*mut lua_State)) -> Step {
+    unsafe extern "C-unwind" fn enter(state: *mut lua_State) -> c_int {
+        // SAFETY: the last argument is the `body` pushed below, which outlives the call.
+        unsafe {
+            let body = ffi::lua_touserdata(state, -1).cast::<&mut dyn FnMut(*mut lua_State)>();
+            ffi::lua_pop(state, 1);
+            (*body)(state);
+            ffi::lua_gettop(state).min(1)
+        }
+    }
+    let (main, handler) = (state().main, state().message_handler.id());
+    // SAFETY: none of these pushes allocates, and they fit the stack's guaranteed room.
+    let status = unsafe {
+        let base = ffi::lua_gettop(main) - arguments + 1;
+        ffi::lua_rawgeti(main, ffi::LUA_REGISTRYINDEX, handler.into());
+        ffi::lua_pushcfunction(main, enter);
+        ffi::lua_rotate(main, base, 2);
+        ffi::lua_pushlightuserdata(main, (&raw mut body).cast());
+        ffi::lua_pcall(main, arguments + 1, 1, base)
+    };
+    match status {
+        ffi::LUA_OK => Ok(()),
+        _ => Err(failure::take_uncaught(status == ffi::LUA_ERRMEM)),
+    }
+}
+
+fn compile(chunk: &Chunk) -> Step {
+    let syntax_error = |message| Ending::SyntaxError(failure::script_error(message, String::new()));
+    let text = chunk::text(&chunk.name, &chunk.source).map_err(syntax_error)?;
+    let name = CString::new([b"@", chunk.name.as_bytes()].concat())
+        .map_err(|_| syntax_error("a script's name cannot hold a NUL byte".into()))?;
+    let main = state().main;
+    // SAFETY: loading is protected, and leaves a function or a string.
+    unsafe {
+        let (start, mode) = (text.as_ptr().cast(), c"t".as_ptr());
+        match ffi::luaL_loadbufferx(main, start, text.len(), name.as_ptr(), mode) {
+            ffi::LUA_OK => Ok(()),
+            ffi::LUA_ERRMEM => Err(failure::take_uncaught(true)),
+            _ => Err(syntax_error(
+                String::from_utf8_lossy(values::string_at(main, -1)).into(),
+            )),
+        }
+    }
+}
+
+unsafe fn push_text(state: *mut lua_State, text: &str) {
+    // SAFETY: the caller is in a protected call with room for a value.
+    unsafe { ffi::lua_pushlstring(state, text.as_ptr().cast(), text.len()) };
+}
+
+fn run_chunk(chunk: &Chunk) -> Step {
+    state::offer_require(chunk.can_require).map_err(failure::ending_of)?;
+    compile(chunk)?;
+    // SAFETY: the stack holds the compiled chunk, and at most four more values.
+    protected(1, &mut |state| unsafe {
+        ffi::lua_pushglobaltable(state);
+        ffi::lua_pushstring(state, c"arg".as_ptr());
+        ffi::lua_createtable(state, chunk.args.len() as c_int, 1);
+        for (index, text) in (0..).zip([&chunk.name].into_iter().chain(&chunk.args)) {
+            push_text(state, text);
+            ffi::lua_rawseti(state, -2, index);
+        }
+        ffi::lua_rawset(state, -3);
+        ffi::lua_settop(state, 1);
+        ffi::lua_call(state, 0, 1);
+    })
+}
+
+fn keep_table() -> Result<Vec<u8>, Ending> {
+    let mut names = None;
+    // SAFETY: the stack holds the chunk's result; keys are read only when they are strings.
+    protected(1, &mut |state| unsafe {
+        if ffi::lua_type(state, 1) != ffi::LUA_TTABLE {
+            return;
+        }
+        let names = names.insert(Vec::new());
+        ffi::lua_pushnil(state);
+        while ffi::lua_next(state, 1) != 0 {
+            if ffi::lua_type(state, -2) == ffi::LUA_TSTRING && ffi::lua_isfunction(state, -1) != 0 {
+                names.push(String::from_utf8_lossy(values::string_at(state, -2)).into_owned());
+            }
+            ffi::lua_pop(state, 1);
+        }
+        ffi::lua_setfield(state, ffi::LUA_REGISTRYINDEX, KEPT.as_ptr());
+    })?;
+    names.iter_mut().for_each(|names| names.sort());
+    Ok(rmp_serde::to_vec(&names).expect("strings always encode"))
+}
+
+fn problem(message: String) -> Ending {
+    failure::runtime_error(message, String::new())
+}
+
+/// Leaves the function called `name` as the only value on the stack, if there is one.
+unsafe fn find_function(state: *mut lua_State, name: &str) -> bool {
+    // SAFETY: the caller is in a protected call; only tables are indexed.
+    unsafe {
+        if ffi::lua_getfield(state, ffi::LUA_REGISTRYINDEX, KEPT.as_ptr()) == ffi::LUA_TTABLE {
+            push_text(state, name);
+            ffi::lua_rawget(state, -2);
+        }
+        if ffi::lua_isfunction(state, -1) == 0 {
+            ffi::lua_pushglobaltable(state);
+            for part in name.split('.') {
+                if ffi::lua_type(state, -1) != ffi::LUA_TTABLE {
+                    return false;
+                }
+                push_text(state, part);
+                ffi::lua_gettable(state, -2);
+                ffi::lua_remove(state, -2);
+            }
+        }
+        ffi::lua_replace(state, 1);
+        ffi::lua_settop(state, 1);
+        ffi::lua_isfunction(state, 1) != 0
+    }
+}
+
+fn call_function(call: &FunctionCall) -> Step {
+    let mut decoder = rmp_serde::Deserializer::from_read_ref(&call.args);
+    let mut fault = None;
+    // SAFETY: the decoder pushes the arguments above the function.
+    protected(0, &mut |state| unsafe {
+        if !find_function(state, &call.name) {
+            fault = Some(format!(
+                "there is no function {}",
+                failure::quoted(&call.name)
+            ));
+            return;
+        }
+        match values::push_each(state, &mut decoder) {
+            Ok(()) => ffi::lua_call(state, ffi::lua_gettop(state) - 1, 1),
+            Err(error) => fault = Some(format!("cannot read the arguments: {error}")),
+        }
+    })?;
+    fault.map(problem).map_or(Ok(()), Err)
+}
+
+fn dispatch(event: &Event) -> Step {
+    let mut decoder = serde_json::Deserializer::from_slice(&event.payload);
+    let handlers = state().handlers.id();
+    let mut fault = None;
+    // SAFETY: the key holds a table; the decoder pushes one value above the handler.
+    protected(0, &mut |state| unsafe {
+        ffi::lua_rawgeti(state, ffi::LUA_REGISTRYINDEX, handlers.into());
+        push_text(state, &event.name);
+        if ffi::lua_rawget(state, -2) == ffi::LUA_TNIL {
+            return;
+        }
+        match values::push_json(state, &mut decoder) {
+            Ok(()) => ffi::lua_call(state, 1, 1),
+            Err(error) => fault = Some(format!("cannot read the payload: {error}")),
+        }
+    })?;
+    fault.map(problem).map_or(Ok(()), Err)
+}
