@@ -1,0 +1,48 @@
+//! Fuel that outlives a call.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// A balance of fuel that a tenant's engines and plugins share. Clones are the same account.
+///
+/// A call takes fuel out in small portions before it burns them, and puts back what is left, so
+/// calls that run at once cannot overdraw it. An empty account stops them with
+/// [`Error::AccountEmpty`](crate::Error::AccountEmpty).
+///
+/// ```
+/// use airsl_wasm::{Engine, FuelAccount, Policy, Script};
+///
+/// let account = FuelAccount::new(1_000_000);
+/// let engine = Engine::builder().policy(Policy::pure()).account(account.clone()).build()?;
+/// let run = engine.eval(&Script::from_source("return 1"));
+/// assert_eq!(account.balance(), 1_000_000 - run.usage.fuel);
+/// # Ok::<(), airsl_wasm::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct FuelAccount(Arc<AtomicU64>);
+
+impl FuelAccount {
+    /// An account that holds `fuel`.
+    pub fn new(fuel: u64) -> Self {
+        Self(Arc::new(AtomicU64::new(fuel)))
+    }
+
+    /// What it holds now, less the portions that running calls have taken.
+    pub fn balance(&self) -> u64 {
+        self.0.load(Relaxed)
+    }
+
+    /// Adds fuel.
+    pub fn refill(&self, fuel: u64) {
+        self.0
+            .update(Relaxed, Relaxed, |balance| balance.saturating_add(fuel));
+    }
+
+    /// Takes up to `wanted`, and says how much that was.
+    pub(crate) fn draw(&self, wanted: u64) -> u64 {
+        self.0
+            .update(Relaxed, Relaxed, |balance| balance.saturating_sub(wanted))
+            .min(wanted)
+    }
+}

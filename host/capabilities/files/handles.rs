@@ -1,0 +1,155 @@
+//! The files and pipes that a script holds open.
+
+use std::collections::BTreeMap;
+use std::io::{Seek, SeekFrom};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use cap_std::fs::OpenOptions;
+use rustix::fs::OFlags;
+use rustix::io::Errno;
+
+use super::open_file::OpenFile;
+use super::resolve::{resolve, resolve_for_writing};
+use crate::capabilities::processes::Pipe;
+use crate::sandbox::wit::files::{Handle, OpenMode, Origin};
+use crate::sandbox::{DISK_CHANGE, Fault, Gate, Need, SYSTEM_CALL};
+
+const MAX_OPEN: usize = 200;
+
+pub(crate) enum Opened {
+    File(OpenFile),
+    Pipe(Pipe),
+}
+
+#[derive(Default)]
+pub(crate) struct OpenFiles(BTreeMap<Handle, Opened>);
+
+impl OpenFiles {
+    /// Asked before opening, so that a refusal has created and started nothing.
+    pub fn next_handle(&self, last: &mut Handle) -> Result<Handle, Fault> {
+        let next = last.checked_add(1).filter(|_| self.0.len() < MAX_OPEN);
+        *last = next.ok_or_else(|| {
+            Fault::invalid(format!("too many open files: the limit is {MAX_OPEN}"))
+        })?;
+        Ok(*last)
+    }
+
+    pub fn insert(&mut self, handle: Handle, opened: Opened) {
+        self.0.insert(handle, opened);
+    }
+
+    pub fn get(&mut self, handle: Handle) -> Result<&mut Opened, Fault> {
+        self.0.get_mut(&handle).ok_or_else(not_open)
+    }
+
+    pub fn remove(&mut self, handle: Handle) -> Result<Opened, Fault> {
+        self.0.remove(&handle).ok_or_else(not_open)
+    }
+}
+
+fn not_open() -> Fault {
+    Fault::invalid(
+        "the file is not open; files opened while a plugin loads do not outlast a restart",
+    )
+}
+
+pub(super) async fn open(gate: &Gate, spelt: &Path, mode: OpenMode) -> Result<OpenFile, Fault> {
+    use OpenMode::{Append, AppendUpdate, Read, ReadUpdate, Write, WriteUpdate};
+    let (reads, writes) = (!matches!(mode, Write | Append), mode != Read);
+    let (truncates, appends) = (
+        matches!(mode, Write | WriteUpdate),
+        matches!(mode, Append | AppendUpdate),
+    );
+    if spelt.as_os_str().is_empty() {
+        return Err(Fault::io(spelt, &Errno::NOENT.into()));
+    }
+    let path = if writes {
+        resolve_for_writing(gate, spelt)?
+    } else {
+        resolve(gate, spelt)?
+    };
+    if reads {
+        gate.permit("fs.read", Need::Read(&path))?;
+    }
+    if writes {
+        gate.permit("fs.write", Need::Write(&path))?;
+        gate.charge(DISK_CHANGE)?;
+    }
+    let creates = !matches!(mode, Read | ReadUpdate);
+    // Names such as /dev/stdout lead to pipes, which have no real path to check or to open.
+    if gate.blueprint.policy.grants().is_unrestricted()
+        && (spelt.starts_with("/dev") || spelt.starts_with("/proc"))
+    {
+        let mut options = std::fs::File::options();
+        options
+            .read(reads)
+            .write(writes)
+            .append(appends)
+            .create(creates)
+            .truncate(truncates);
+        return OpenFile::new(
+            spelt,
+            options
+                .custom_flags(OFlags::NONBLOCK.bits().cast_signed())
+                .open(spelt),
+        );
+    }
+    let mut options = OpenOptions::new();
+    options
+        .read(reads)
+        .write(writes)
+        .append(appends)
+        .create(creates)
+        .truncate(truncates);
+    let mut file = OpenFile::open(gate, &path, &mut options).await?;
+    if mode == Append && file.metadata.is_file() {
+        file.file
+            .seek(SeekFrom::End(0))
+            .map_err(|cause| Fault::io(&path, &cause))?;
+    }
+    Ok(file)
+}
+
+/// A hole that the write would leave counts too: it makes the file that much longer.
+pub(super) async fn write(gate: &Gate, file: &OpenFile, data: &[u8]) -> Result<(), Fault> {
+    let hole = || {
+        Some(
+            (&file.file)
+                .stream_position()
+                .ok()?
+                .saturating_sub(file.file.metadata().ok()?.len()),
+        )
+    };
+    gate.charge(2 * SYSTEM_CALL)?;
+    let hole = gate
+        .blueprint
+        .policy
+        .limits()
+        .disk()
+        .and_then(|_| hole())
+        .unwrap_or(0);
+    gate.meter()
+        .take_disk(hole.saturating_add(data.len() as u64))?;
+    file.write(gate, data).await
+}
+
+pub(super) fn seek(
+    gate: &Gate,
+    opened: &Opened,
+    origin: Origin,
+    offset: i64,
+) -> Result<u64, Fault> {
+    gate.charge(SYSTEM_CALL)?;
+    let Opened::File(file) = opened else {
+        return Err(Fault::io("pipe", &Errno::SPIPE.into()));
+    };
+    let position = match origin {
+        Origin::Start => SeekFrom::Start(offset.cast_unsigned()),
+        Origin::Current => SeekFrom::Current(offset),
+        Origin::End => SeekFrom::End(offset),
+    };
+    (&file.file)
+        .seek(position)
+        .map_err(|cause| file.fault(&cause))
+}

@@ -1,0 +1,80 @@
+//! Which program a child runs, and with what environment.
+
+use std::ffi::OsString;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use rustix::io::Errno;
+use tokio::process::Command;
+
+use crate::ChildEnvironment;
+use crate::sandbox::{BYTE, Carried, Fault, Gate, SYSTEM_CALL, per};
+
+/// What `execvp` searches when `PATH` is unset.
+const DEFAULT_PATH: &str = "/bin:/usr/bin";
+
+fn is_executable(path: &Path) -> bool {
+    path.metadata()
+        .is_ok_and(|metadata| metadata.is_file() && metadata.permissions().mode() & 0o111 != 0)
+}
+
+pub(super) fn find(gate: &Gate, carried: &Carried, name: &str) -> Result<Option<PathBuf>, Fault> {
+    if name.contains('/') {
+        return Ok(Some(PathBuf::from(name)).filter(|path| is_executable(path)));
+    }
+    let search = match carried.overlay.get("PATH") {
+        Some(overlaid) => overlaid.clone().map(OsString::from),
+        None => std::env::var_os("PATH"),
+    };
+    for directory in std::env::split_paths(&search.unwrap_or_else(|| DEFAULT_PATH.into())) {
+        gate.charge(SYSTEM_CALL + per(BYTE, directory.as_os_str().len()))?;
+        let candidate = directory.join(name);
+        if is_executable(&candidate) {
+            return Ok(Some(candidate));
+        }
+    }
+    Ok(None)
+}
+
+/// The program is fixed here, so that a child's own `cwd` or `env` cannot change which one runs.
+pub(super) fn for_program(gate: &Gate, carried: &Carried, name: &str) -> Result<Command, Fault> {
+    let found = if name.contains('/') {
+        Some(name.into())
+    } else {
+        find(gate, carried, name)?
+    };
+    let path = found
+        .ok_or(Errno::NOENT.into())
+        .and_then(std::path::absolute);
+    let mut command = at_path(
+        gate,
+        carried,
+        &path.map_err(|cause| Fault::io(name, &cause))?,
+    )?;
+    command.arg0(name);
+    Ok(command)
+}
+
+pub(super) fn at_path(gate: &Gate, carried: &Carried, path: &Path) -> Result<Command, Fault> {
+    let policy = &gate.blueprint.policy;
+    let mut command = Command::new(path);
+    if policy.child_environment() == ChildEnvironment::Granted && !policy.grants().is_unrestricted()
+    {
+        let names = policy.grants().variables().chain(["PATH"]);
+        command
+            .env_clear()
+            .envs(names.filter_map(|name| Some((name, std::env::var_os(name)?))));
+    }
+    // A granted `env` or shell would otherwise read out what the script must never see.
+    for secret in policy.grants().secret_headers() {
+        command.env_remove(&secret.variable);
+    }
+    gate.charge(per(BYTE, carried.overlay_bytes))?;
+    for (name, value) in &carried.overlay {
+        match value {
+            Some(value) => command.env(name, value),
+            None => command.env_remove(name),
+        };
+    }
+    Ok(command)
+}

@@ -1,0 +1,167 @@
+//! How a run accounts for itself: `--report`, `--stats`, `--audit` and `--profile`.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use airsl_wasm::{EngineBuilder, Profile, Usage};
+
+use crate::profile;
+use crate::terminal::Failure;
+
+#[derive(clap::Args)]
+#[group(id = "accounting")]
+#[command(next_help_heading = "Accounting")]
+pub struct Flags {
+    /// Write the outcome and usage to FILE as JSON
+    #[arg(long, value_name = "FILE")]
+    report: Option<PathBuf>,
+    /// Print the outcome and usage on stderr
+    #[arg(long)]
+    stats: bool,
+    /// Append a JSON line to FILE for each use of authority
+    #[arg(long, value_name = "FILE")]
+    audit: Option<PathBuf>,
+    /// Print where the fuel went on stderr, and write a flame graph (SVG) to FILE
+    #[arg(long, value_name = "FILE")]
+    profile: Option<PathBuf>,
+}
+
+struct Output<'a> {
+    path: &'a Path,
+    file: Arc<File>,
+}
+
+impl<'a> Output<'a> {
+    fn open(path: Option<&'a Path>, append: bool) -> Result<Option<Self>, Failure> {
+        let open = |path| {
+            let file = File::options()
+                .create(true)
+                .write(true)
+                .append(append)
+                .truncate(!append)
+                .open(path);
+            Ok(Self {
+                path,
+                file: file
+                    .map_err(|cause| Failure::usage(cannot_write(path, &cause)))?
+                    .into(),
+            })
+        };
+        path.map(open).transpose()
+    }
+
+    fn write(&self, contents: impl FnOnce(&File) -> io::Result<()>) -> Result<(), Failure> {
+        contents(&self.file).map_err(|cause| Failure::new(cannot_write(self.path, &cause)))
+    }
+}
+
+fn cannot_write(path: &Path, cause: &io::Error) -> String {
+    format!("cannot write `{}`: {cause}", path.display())
+}
+
+/// The files are opened before the run, so that a bad path costs no work.
+pub struct Accounting<'a> {
+    stats: bool,
+    report: Option<Output<'a>>,
+    audit: Option<Output<'a>>,
+    flame_graph: Option<Output<'a>>,
+    profile: Profile,
+}
+
+impl<'a> Accounting<'a> {
+    pub fn open(flags: &'a Flags) -> Result<Self, Failure> {
+        Ok(Self {
+            stats: flags.stats,
+            report: Output::open(flags.report.as_deref(), false)?,
+            audit: Output::open(flags.audit.as_deref(), true)?,
+            flame_graph: Output::open(flags.profile.as_deref(), false)?,
+            profile: Profile::new(),
+        })
+    }
+
+    /// Whether there is something to write once the script has ended.
+    pub fn outlasts_run(&self) -> bool {
+        self.stats || self.report.is_some() || self.flame_graph.is_some()
+    }
+
+    pub fn attach(&self, mut builder: EngineBuilder) -> EngineBuilder {
+        for output in [&self.report, &self.audit, &self.flame_graph]
+            .into_iter()
+            .flatten()
+        {
+            builder = builder.protect(output.path);
+        }
+        if let Some(audit) = &self.audit {
+            let file = Arc::clone(&audit.file);
+            // One write for each line, so that runs which share the file do not interleave.
+            builder = builder
+                .audit(move |record| (&*file).write_all((record.to_json() + "\n").as_bytes()));
+        }
+        if self.flame_graph.is_some() {
+            builder = builder.profile(self.profile.clone());
+        }
+        builder
+    }
+
+    pub fn close(&self, usage: &Usage) -> Result<(), Failure> {
+        if let Some(report) = &self.report {
+            report.write(|mut file| {
+                file.write_all((serde_json::to_string(usage)? + "\n").as_bytes())
+            })?;
+        }
+        if let Some(flame_graph) = &self.flame_graph {
+            let stacks = self.profile.stacks();
+            io::stderr().write_all(profile::table(&stacks).as_bytes())?;
+            flame_graph.write(|file| profile::write_flame_graph(&stacks, file))?;
+        }
+        if self.stats {
+            io::stderr().write_all(stats(usage).as_bytes())?;
+        }
+        Ok(())
+    }
+}
+
+/// `1234567` as `1,234,567`.
+pub fn grouped(number: u64) -> String {
+    match number {
+        0..1000 => number.to_string(),
+        _ => format!("{},{:03}", grouped(number / 1000), number % 1000),
+    }
+}
+
+fn stats(usage: &Usage) -> String {
+    let limits = usage.limits;
+    let row = |label: &str, used: u64, unit: &str, limit: Option<u64>| {
+        let limit = limit.map_or(String::new(), |limit| format!(" of {}", grouped(limit)));
+        format!("{label:<14}{}{limit}{unit}\n", grouped(used))
+    };
+    let milliseconds = |time: std::time::Duration| time.as_millis() as u64;
+    [
+        format!("{:<14}{}\n", "outcome:", usage.outcome),
+        row("fuel:", usage.fuel, "", limits.fuel()),
+        row(
+            "instructions:",
+            usage.instructions,
+            "",
+            limits.instructions(),
+        ),
+        row(
+            "peak memory:",
+            usage.peak_memory_bytes,
+            " bytes",
+            limits.memory(),
+        ),
+        row(
+            "wall time:",
+            milliseconds(usage.wall),
+            " ms",
+            limits.timeout().map(milliseconds),
+        ),
+        row("output:", usage.output_bytes, " bytes", limits.output()),
+        row("disk:", usage.disk_bytes, " bytes", limits.disk()),
+        row("host calls:", usage.host_calls, "", None),
+    ]
+    .concat()
+}

@@ -1,0 +1,142 @@
+//! `airsl-wasm run`.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use airsl_wasm::{Call, CancelToken, Engine, Error, Outcome, Script, Usage};
+
+use crate::accounting::{self, Accounting};
+use crate::flags::{self, PolicyFlags};
+use crate::terminal::{Failure, Finished};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Run CODE instead of a script file
+    #[arg(short, long, value_name = "CODE", allow_hyphen_values = true)]
+    eval: Option<String>,
+    /// Exit 0 in silence if the script fails; a breached limit is still reported
+    #[arg(long)]
+    fail_open: bool,
+    /// A further directory for `require`; may be repeated
+    #[arg(long, value_name = "DIR")]
+    lib: Vec<PathBuf>,
+    /// The script, or `-` for stdin, and then its arguments
+    #[arg(value_name = "SCRIPT [ARG]", required_unless_present = "eval")]
+    words: Vec<String>,
+    #[command(flatten)]
+    policy: PolicyFlags,
+    #[command(flatten)]
+    accounting: accounting::Flags,
+}
+
+pub fn main(args: &Args) -> Finished {
+    let policy = args.policy.resolve()?;
+    let limits = policy.limits();
+    let accounting = Accounting::open(&args.accounting)?;
+    let started = args.script().and_then(|script| {
+        let builder = args
+            .lib
+            .iter()
+            .fold(flags::engine(policy)?, |builder, directory| {
+                builder.library(directory)
+            });
+        Ok((accounting.attach(builder).build()?, script))
+    });
+    // A child that has its own process group would miss a signal that simply ended this process.
+    let cancel = (accounting.outlasts_run() || limits.timeout().is_some())
+        .then(cancel_on_signal)
+        .transpose()?;
+    let (result, usage) = match started {
+        Ok((engine, script)) => execute(&engine, &script, cancel.as_ref()),
+        Err(error) => (Err(error), Usage::none(Outcome::Error, limits)),
+    };
+    let code = conclude(result, args.fail_open);
+    accounting.close(&usage)?;
+    Ok(code)
+}
+
+impl Args {
+    fn script(&self) -> airsl_wasm::Result<Script> {
+        let (script, args) = match (&self.eval, self.words.split_first()) {
+            (Some(code), _) => (
+                Script::from_source(code).with_name("(command line)"),
+                &self.words[..],
+            ),
+            (None, Some((path, args))) if path == "-" => {
+                (Script::from_reader("stdin", std::io::stdin())?, args)
+            }
+            (None, Some((path, args))) => (Script::from_file(path)?, args),
+            (None, None) => unreachable!("clap requires a script or -e"),
+        };
+        Ok(script.with_args(args))
+    }
+}
+
+/// Runs the script and then its pending finalizers, on one budget.
+fn execute(
+    engine: &Engine,
+    script: &Script,
+    cancel: Option<&CancelToken>,
+) -> (airsl_wasm::Result<()>, Usage) {
+    let run = |call: Call<()>| match cancel {
+        Some(token) => engine.run(call.with_cancel(token)),
+        None => engine.run(call),
+    };
+    let mut main = run(Call::eval(script));
+    if matches!(
+        main.result,
+        Ok(()) | Err(Error::Runtime(_) | Error::Denied(_))
+    ) {
+        let closed = run(Call::close().with_same_budget());
+        if closed.result.is_err() && !matches!(closed.result, Err(Error::Config(_))) {
+            main = closed;
+        } else if closed.result.is_ok() {
+            let outcome = main.usage.outcome;
+            main.usage = closed.usage;
+            main.usage.outcome = outcome;
+        }
+    }
+    (main.result, main.usage)
+}
+
+fn conclude(result: airsl_wasm::Result<()>, fail_open: bool) -> ExitCode {
+    let error = match result {
+        Ok(()) => return ExitCode::SUCCESS,
+        Err(Error::Exit(code)) => return (code as u8).into(),
+        Err(error) => error,
+    };
+    if !fail_open || matches!(error, Error::Cancelled(_)) {
+        return Failure::new(error).report();
+    }
+    let is_scripts_fault = error.exhausted_limit().is_none() && !matches!(error, Error::Sandbox(_));
+    if !is_scripts_fault || std::env::var_os("AIRSL_DEBUG").is_some() {
+        Failure::new(error).report();
+    }
+    ExitCode::SUCCESS
+}
+
+/// A token that SIGINT and SIGTERM cancel.
+pub fn cancel_on_signal() -> std::io::Result<CancelToken> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_io()
+        .build()?;
+    let (mut interrupt, mut terminate) = {
+        let _context = runtime.enter();
+        (
+            signal(SignalKind::interrupt())?,
+            signal(SignalKind::terminate())?,
+        )
+    };
+    let token = CancelToken::new();
+    let cancel = token.clone();
+    std::thread::Builder::new().spawn(move || {
+        runtime.block_on(async {
+            tokio::select! {
+                _ = interrupt.recv() => cancel.cancel(),
+                _ = terminate.recv() => cancel.cancel(),
+            }
+        });
+    })?;
+    Ok(token)
+}

@@ -1,0 +1,75 @@
+//! What the commands print, and how they fail.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use airsl_wasm::printable;
+
+/// How a command ends.
+pub type Finished = Result<ExitCode, Failure>;
+
+/// A diagnostic, and the exit code that goes with it.
+pub struct Failure {
+    speaker: &'static str,
+    message: String,
+    code: u8,
+}
+
+impl Failure {
+    /// The work was tried and failed: exit code 1.
+    pub fn new(message: impl Display) -> Self {
+        Self {
+            speaker: "airsl",
+            message: message.to_string(),
+            code: 1,
+        }
+    }
+
+    /// The command line or a policy is wrong: exit code 2.
+    pub fn usage(message: impl Display) -> Self {
+        Self {
+            code: 2,
+            ..Self::new(message)
+        }
+    }
+
+    pub fn report(self) -> ExitCode {
+        // With stderr gone there is nobody left to tell.
+        let _ = writeln!(
+            io::stderr(),
+            "{}: {}",
+            self.speaker,
+            printable(&self.message)
+        );
+        self.code.into()
+    }
+}
+
+impl<E: std::error::Error> From<E> for Failure {
+    fn from(error: E) -> Self {
+        Self::new(error)
+    }
+}
+
+/// Prints a line that may hold a script's text. Unlike `println!`, a closed stdout is an error.
+pub fn say(line: impl Display) -> Result<(), Failure> {
+    writeln!(io::stdout(), "{}", printable(&line.to_string()))
+        .map_err(|cause| Failure::new(format!("cannot write to stdout: {cause}")))
+}
+
+/// A name that must not be able to start a line of its own.
+pub fn one_line(name: &str) -> String {
+    name.replace('\n', "\\n")
+}
+
+/// Prints each heading with its text indented below it.
+pub fn say_details(details: &[(String, String)]) -> Result<(), Failure> {
+    details.iter().try_for_each(|(heading, text)| {
+        say(format!(
+            "\n{}\n    {}",
+            one_line(heading),
+            text.replace('\n', "\n    ")
+        ))
+    })
+}

@@ -1,0 +1,218 @@
+//! What a script may reach outside the sandbox.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use super::{HostPattern, SecretHeader};
+use crate::capabilities::files::resolve_root;
+
+/// Roots, variables, programs, hosts and storage that a script may use. Everything else is refused.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[must_use]
+pub struct GrantSet {
+    unrestricted: bool,
+    read: BTreeSet<PathBuf>,
+    write: BTreeSet<PathBuf>,
+    env: BTreeSet<String>,
+    exec: BTreeSet<String>,
+    hosts: BTreeSet<HostPattern>,
+    secrets: Vec<SecretHeader>,
+    kv: Option<KvGrant>,
+}
+
+impl GrantSet {
+    /// Nothing at all.
+    pub fn none() -> Self {
+        Self::default()
+    }
+
+    /// Every file, variable, program and host.
+    pub fn unrestricted() -> Self {
+        Self {
+            unrestricted: true,
+            ..Self::default()
+        }
+    }
+
+    /// Allows reading a file, or a directory and all below it.
+    ///
+    /// The root is resolved now, against the working directory. It need not exist yet.
+    pub fn allow_read(mut self, root: impl AsRef<Path>) -> Self {
+        self.read.extend(resolve_root(root.as_ref()));
+        self
+    }
+
+    /// Allows writing, which does not imply reading. See [`allow_read`](Self::allow_read).
+    pub fn allow_write(mut self, root: impl AsRef<Path>) -> Self {
+        self.write.extend(resolve_root(root.as_ref()));
+        self
+    }
+
+    /// Allows getting one variable, and setting it in the script's overlay.
+    pub fn allow_env(mut self, name: impl Into<String>) -> Self {
+        self.env.insert(name.into());
+        self
+    }
+
+    /// Allows running the program spelt exactly so. The program itself is not confined.
+    pub fn allow_exec(mut self, program: impl Into<String>) -> Self {
+        self.exec.insert(program.into());
+        self
+    }
+
+    /// Allows HTTP requests to the matching hosts.
+    pub fn allow_net(mut self, hosts: HostPattern) -> Self {
+        self.hosts.insert(hosts);
+        self
+    }
+
+    /// Adds a header that the script never sees to its requests. It grants no host by itself.
+    pub fn allow_secret_header(mut self, secret: SecretHeader) -> Self {
+        self.secrets.push(secret);
+        self
+    }
+
+    /// Allows the `kv` module, replacing an earlier grant of it.
+    pub fn allow_kv(self, kv: KvGrant) -> Self {
+        Self {
+            kv: Some(kv),
+            ..self
+        }
+    }
+
+    /// Whether everything is allowed, whatever the lists say.
+    pub fn is_unrestricted(&self) -> bool {
+        self.unrestricted
+    }
+
+    /// The resolved read roots, sorted.
+    pub fn read_roots(&self) -> impl Iterator<Item = &Path> {
+        self.read.iter().map(PathBuf::as_path)
+    }
+
+    /// The resolved write roots, sorted.
+    pub fn write_roots(&self) -> impl Iterator<Item = &Path> {
+        self.write.iter().map(PathBuf::as_path)
+    }
+
+    /// The variable names, sorted.
+    pub fn variables(&self) -> impl Iterator<Item = &str> {
+        self.env.iter().map(String::as_str)
+    }
+
+    /// The programs, sorted.
+    pub fn programs(&self) -> impl Iterator<Item = &str> {
+        self.exec.iter().map(String::as_str)
+    }
+
+    /// The host patterns, sorted.
+    pub fn hosts(&self) -> impl Iterator<Item = &HostPattern> {
+        self.hosts.iter()
+    }
+
+    /// The secret headers, in the order given.
+    pub fn secret_headers(&self) -> impl Iterator<Item = &SecretHeader> {
+        self.secrets.iter()
+    }
+
+    /// The grant of the `kv` module.
+    pub fn kv(&self) -> Option<&KvGrant> {
+        self.kv.as_ref()
+    }
+
+    /// Whether `path`, which must be resolved already, lies in a read root.
+    pub(crate) fn can_read(&self, path: &Path) -> bool {
+        self.unrestricted || self.read.iter().any(|root| path.starts_with(root))
+    }
+
+    /// Whether `path`, which must be resolved already, lies in a write root.
+    pub(crate) fn can_write(&self, path: &Path) -> bool {
+        self.unrestricted || self.write.iter().any(|root| path.starts_with(root))
+    }
+
+    pub(crate) fn can_use_variable(&self, name: &str) -> bool {
+        self.unrestricted || self.env.contains(name)
+    }
+
+    pub(crate) fn can_run(&self, program: &str) -> bool {
+        self.unrestricted || self.exec.contains(program)
+    }
+}
+
+/// One line, as `doctor` shows it: `read P; write P; env A,B; exec X,Y`.
+impl fmt::Display for GrantSet {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.unrestricted {
+            return f.write_str("unrestricted");
+        }
+        let mut parts = Vec::new();
+        parts.extend(
+            self.read
+                .iter()
+                .map(|root| format!("read {}", root.display())),
+        );
+        parts.extend(
+            self.write
+                .iter()
+                .map(|root| format!("write {}", root.display())),
+        );
+        let lists: [(&str, Vec<String>); 3] = [
+            ("env", self.env.iter().cloned().collect()),
+            ("exec", self.exec.iter().cloned().collect()),
+            (
+                "net",
+                self.hosts.iter().map(HostPattern::to_string).collect(),
+            ),
+        ];
+        for (kind, names) in lists.iter().filter(|(_, names)| !names.is_empty()) {
+            parts.push(format!("{kind} {}", names.join(",")));
+        }
+        parts.extend(self.kv.iter().map(|kv| format!("kv {}", kv.namespace)));
+        f.write_str(&if parts.is_empty() {
+            "none".into()
+        } else {
+            parts.join("; ")
+        })
+    }
+}
+
+/// A tenant's part of a key-value store.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+#[must_use]
+pub struct KvGrant {
+    /// The SQLite file; `None` where the embedder supplies the store.
+    pub file: Option<PathBuf>,
+    /// Keys in different namespaces never meet.
+    pub namespace: String,
+    /// The most bytes of keys and values that the namespace may hold.
+    pub quota: Option<u64>,
+}
+
+impl KvGrant {
+    /// A namespace with a quota of 16 MiB, and no file yet.
+    pub fn new(namespace: impl Into<String>) -> Self {
+        Self {
+            file: None,
+            namespace: namespace.into(),
+            quota: Some(16 << 20),
+        }
+    }
+
+    /// Keeps it in this SQLite file, which is created on first use.
+    pub fn in_file(self, file: impl AsRef<Path>) -> Self {
+        Self {
+            file: resolve_root(file.as_ref()),
+            ..self
+        }
+    }
+
+    /// Replaces the quota.
+    pub fn with_quota(self, bytes: Option<u64>) -> Self {
+        Self {
+            quota: bytes,
+            ..self
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! What a script may see, reach and use.
+
+mod grants;
+mod hosts;
+mod limits;
+pub mod units;
+
+use std::fmt;
+
+pub use self::grants::{GrantSet, KvGrant};
+pub use self::hosts::{HostPattern, SecretHeader};
+pub use self::limits::ResourceLimits;
+
+/// Which of Lua's own libraries a script sees. Each surface contains the one before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum LanguageSurface {
+    /// Base functions, `math`, `string`, `table` and `utf8`.
+    Minimal,
+    /// Also `coroutine`, the clock functions of `os`, and a confined `require`.
+    Restricted,
+    /// Also `io`, all of `os`, `package` and `load`, which still reach only what is granted.
+    Full,
+}
+
+impl fmt::Display for LanguageSurface {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Minimal => "minimal",
+            Self::Restricted => "restricted",
+            Self::Full => "full",
+        })
+    }
+}
+
+/// Which of the host's variables a child process gets. The script's overlay is always added.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum ChildEnvironment {
+    /// The granted ones, and `PATH`.
+    Granted,
+    /// All of them.
+    Inherit,
+}
+
+/// A language surface, a set of grants and a set of limits.
+///
+/// ```
+/// use airsl_wasm::{GrantSet, Policy};
+///
+/// let policy = Policy::confined().with_grants(GrantSet::none().allow_read("data"));
+/// let limits = policy.limits().with_memory(Some(8 << 20));
+/// assert_eq!(policy.with_limits(limits).limits().memory(), Some(8 << 20));
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct Policy {
+    language: LanguageSurface,
+    grants: GrantSet,
+    limits: ResourceLimits,
+    child_environment: ChildEnvironment,
+}
+
+impl Policy {
+    /// All of Lua, every grant and no limit: for your own scripts.
+    pub fn trusted() -> Self {
+        Self::pure()
+            .with_language(LanguageSurface::Full)
+            .with_grants(GrantSet::unrestricted())
+            .with_limits(ResourceLimits::none())
+    }
+
+    /// The restricted surface, no grants, 64 MiB and 100,000,000 instructions.
+    pub fn confined() -> Self {
+        let limits = ResourceLimits::none()
+            .with_memory(Some(64 << 20))
+            .with_instructions(Some(100_000_000));
+        Self::pure()
+            .with_language(LanguageSurface::Restricted)
+            .with_limits(limits)
+    }
+
+    /// The minimal surface, no grants, 16 MiB and 10,000,000 instructions.
+    pub fn pure() -> Self {
+        Self {
+            language: LanguageSurface::Minimal,
+            grants: GrantSet::none(),
+            limits: ResourceLimits::none()
+                .with_memory(Some(16 << 20))
+                .with_instructions(Some(10_000_000)),
+            child_environment: ChildEnvironment::Inherit,
+        }
+    }
+
+    /// Replaces the language surface.
+    pub fn with_language(self, language: LanguageSurface) -> Self {
+        Self { language, ..self }
+    }
+
+    /// Replaces the grants.
+    pub fn with_grants(self, grants: GrantSet) -> Self {
+        Self { grants, ..self }
+    }
+
+    /// Replaces the limits.
+    pub fn with_limits(self, limits: ResourceLimits) -> Self {
+        Self { limits, ..self }
+    }
+
+    /// Sets what child processes get. The presets give them everything.
+    pub fn with_child_environment(self, child_environment: ChildEnvironment) -> Self {
+        Self {
+            child_environment,
+            ..self
+        }
+    }
+
+    /// The language surface.
+    pub fn language(&self) -> LanguageSurface {
+        self.language
+    }
+
+    /// The grants.
+    pub fn grants(&self) -> &GrantSet {
+        &self.grants
+    }
+
+    /// The limits.
+    pub fn limits(&self) -> ResourceLimits {
+        self.limits
+    }
+
+    /// What child processes get.
+    pub fn child_environment(&self) -> ChildEnvironment {
+        self.child_environment
+    }
+}

@@ -1,0 +1,23 @@
+//! What the host's work costs in fuel.
+//!
+//! Wasm burns about four fuel a nanosecond. These prices follow that rate, so that fuel bounds
+//! the time spent in the host as it bounds the time spent in the guest.
+
+/// Any call to the host.
+pub(crate) const CALL: u64 = 1_000;
+/// One system call, or one directory entry.
+pub(crate) const SYSTEM_CALL: u64 = 6_000;
+/// Creating, renaming or removing something on disk.
+pub(crate) const DISK_CHANGE: u64 = 300_000;
+/// Starting a child process.
+pub(crate) const SPAWN: u64 = 6_000_000;
+/// One byte read or written.
+pub(crate) const BYTE: u64 = 4;
+/// One byte of a name that the host examines, audits and may quote.
+pub(crate) const NAME_BYTE: u64 = 60;
+/// One byte of a value that the host decodes or encodes.
+pub(crate) const VALUE_BYTE: u64 = 60;
+
+pub(crate) fn per(price: u64, count: usize) -> u64 {
+    price.saturating_mul(count as u64)
+}

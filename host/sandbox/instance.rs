@@ -1,0 +1,308 @@
+//! One store and one instance: starting it, running a call in it, and saving it.
+
+use std::sync::Arc;
+
+use wasmtime::{AsContextMut, Store, Trap};
+
+use super::bindings::Guest;
+use super::breach::Stopped;
+use super::host::{self, Carried, MAX_WASI_HANDLES, memory_cap};
+use super::image::Transfer;
+use super::meter::{Meter, YIELD_INTERVAL};
+use super::wit::sandbox::{self as wit, Ending, Request};
+use super::{Answer, Host, Image, Stop, Task, post_mortem, request};
+use crate::builder::Blueprint;
+use crate::call::CallSettings;
+use crate::{Error, Outcome, ResourceLimits, Result, Run, ScriptError, Usage};
+
+/// Configuring, saving and restoring are not billed, but a guest cannot make them last for ever.
+const HOUSEKEEPING: ResourceLimits = ResourceLimits::none().with_fuel(Some(10_000_000_000));
+
+/// A state that new instances can start from.
+pub(crate) struct Checkpoint {
+    image: Arc<Image>,
+    carried: Carried,
+    script_name: String,
+}
+
+pub(crate) struct Instance {
+    store: Store<Host>,
+    guest: Guest,
+    /// The script that breach messages name: the last one run from the top.
+    script_name: String,
+    /// What the guest has reported for the budget in force.
+    instructions: u64,
+    peak_memory: u64,
+    usable: bool,
+}
+
+fn broken(error: wasmtime::Error) -> Error {
+    Error::Sandbox(error.root_cause().to_string())
+}
+
+impl Instance {
+    pub async fn start(
+        blueprint: &Arc<Blueprint>,
+        checkpoint: Option<&Checkpoint>,
+    ) -> Result<Self> {
+        let carried = checkpoint.map(|checkpoint| checkpoint.carried.clone());
+        let mut instance = Self::blank(blueprint, carried.unwrap_or_default())
+            .await
+            .map_err(broken)?;
+        let Self { store, guest, .. } = &mut instance;
+        if let Some(Checkpoint {
+            image, script_name, ..
+        }) = checkpoint
+        {
+            store.data_mut().transfer = Transfer::Restoring(Arc::clone(image));
+            guest
+                .airsl_wasm_image()
+                .call_restore(&mut *store, image.size)
+                .await
+                .map_err(broken)?;
+            store.data_mut().transfer = Transfer::Idle;
+            instance.script_name.clone_from(script_name);
+        } else {
+            let settings = request::settings(blueprint);
+            let configured = guest
+                .airsl_wasm_sandbox()
+                .call_configure(store, &settings)
+                .await;
+            configured.map_err(broken)?.map_err(Error::Config)?;
+        }
+        Ok(instance)
+    }
+
+    async fn blank(blueprint: &Arc<Blueprint>, carried: Carried) -> wasmtime::Result<Self> {
+        let pre = blueprint.runtime.guest();
+        let mut store = Store::new(pre.engine(), Host::new(blueprint, carried));
+        store.limiter(|host| host);
+        store.call_hook(host::on_transition);
+        store.fuel_async_yield_interval(Some(YIELD_INTERVAL))?;
+        store.set_max_component_handles(MAX_WASI_HANDLES);
+        store.set_hostcall_fuel(memory_cap(blueprint.policy.limits().memory()));
+        Self::budget_housekeeping(&mut store)?;
+        let guest = pre.instantiate_async(&mut store).await?;
+        Ok(Self {
+            store,
+            guest,
+            script_name: String::new(),
+            instructions: 0,
+            peak_memory: 0,
+            usable: true,
+        })
+    }
+
+    fn budget_housekeeping(store: &mut Store<Host>) -> wasmtime::Result<()> {
+        *store.data().gate.meter() = Meter::new(HOUSEKEEPING, None, store.get_fuel()?);
+        host::refuel(&mut store.as_context_mut())
+    }
+
+    pub fn is_usable(&self) -> bool {
+        self.usable
+    }
+
+    pub async fn run(&mut self, task: Task, settings: CallSettings) -> Run<Answer> {
+        let gate = Arc::clone(&self.store.data().gate);
+        let blueprint = &gate.blueprint;
+        if let Some(script) = task.script() {
+            self.script_name.clone_from(&script.name);
+            self.store.data_mut().carried.require_root =
+                request::require_root(blueprint, script).map(Into::into);
+        }
+        let request = match task.into_request(blueprint) {
+            Ok(request) => request,
+            Err(error) => return Run::refused(error, blueprint.policy.limits()),
+        };
+        self.begin(settings);
+        let mut result = self.serve(&request).await;
+
+        let host = self.store.data_mut();
+        host.call_data = None;
+        host.strays.end_call(
+            result
+                .as_ref()
+                .is_err_and(|error| !matches!(error.outcome(), Outcome::Ok | Outcome::Error)),
+        );
+        if let Some(function) = host.panicked.take().filter(|_| self.usable) {
+            result = Err(Error::HostPanic(function));
+        }
+        let (stdout, stderr) = host.streams.take_captured();
+        Run {
+            result,
+            usage: self.finish(),
+            stdout,
+            stderr,
+        }
+        .and_then(Ok)
+    }
+
+    fn begin(&mut self, settings: CallSettings) {
+        let tank = self.store.get_fuel().unwrap_or_default();
+        let host = self.store.data_mut();
+        let Blueprint {
+            policy, options, ..
+        } = &*host.gate.blueprint;
+        let mut meter = host.gate.meter();
+        if !settings.same_budget || meter.limits != policy.limits() {
+            host.carried.busy += meter.busy;
+            *meter = Meter::new(policy.limits(), options.account.clone(), tank);
+            (self.instructions, self.peak_memory, host.sampled_fuel) = (0, 0, 0);
+        }
+        meter.cancel = settings.cancel;
+        host.call_data = settings.data;
+        host.streams.give_stdin(settings.stdin);
+    }
+
+    fn finish(&mut self) -> Usage {
+        let mut meter = self.store.data().gate.meter();
+        meter.settle();
+        let wall = meter.started.elapsed();
+        meter.busy = wall.saturating_sub(meter.waited);
+        Usage {
+            outcome: Outcome::Ok,
+            fuel: meter.fuel(),
+            instructions: self.instructions,
+            peak_memory_bytes: self.peak_memory,
+            wall,
+            output_bytes: meter.output_bytes,
+            disk_bytes: meter.disk_bytes,
+            host_calls: meter.host_calls,
+            limits: meter.limits,
+        }
+    }
+
+    async fn serve(&mut self, request: &Request) -> Result<Answer> {
+        // A call with no budget from the start touches nothing, so the state stays.
+        if let Err(refusal) = host::refuel(&mut self.store.as_context_mut()) {
+            return Err(self.stopped_by(&refusal, String::new()));
+        }
+        let limit = self
+            .store
+            .data()
+            .gate
+            .blueprint
+            .policy
+            .limits()
+            .instructions();
+        let budget = limit.map(|limit| limit.saturating_sub(self.instructions));
+        let ended = self
+            .guest
+            .airsl_wasm_sandbox()
+            .call_run(&mut self.store, request, budget)
+            .await;
+        self.store
+            .data()
+            .gate
+            .meter()
+            .read_tank(self.store.get_fuel().unwrap_or_default());
+        match ended {
+            Ok(outcome) => {
+                self.count(outcome.instructions, outcome.peak_memory);
+                self.usable = !matches!(request, Request::Finish)
+                    && !matches!(
+                        outcome.ending,
+                        Ending::OutOfInstructions(_) | Ending::Exited(_)
+                    );
+                self.interpret(request, outcome.ending)
+            }
+            Err(trap) => {
+                self.usable = false;
+                let report = post_mortem::examine(&mut self.store, &trap).await;
+                self.count(report.instructions, report.peak_memory);
+                Err(self.stopped_by(&trap, report.traceback))
+            }
+        }
+    }
+
+    fn count(&mut self, instructions: u64, peak_memory: u64) {
+        self.instructions = self.instructions.saturating_add(instructions);
+        self.peak_memory = self.peak_memory.max(peak_memory);
+    }
+
+    fn interpret(&self, request: &Request, ending: Ending) -> Result<Answer> {
+        let raised = |wit::ScriptError { message, traceback }| ScriptError { message, traceback };
+        let mut meter = self.store.data().gate.meter();
+        // Wasm checks its fuel only now and then, and may have ended just past the limit.
+        if meter.is_overdrawn() {
+            return Err(self.stopped(&meter, String::new()).by(Stop::Fuel));
+        }
+        Err(match ending {
+            Ending::Returned(bytes) => return Ok(Answer::to(request, bytes)),
+            Ending::SyntaxError(error) => Error::Syntax(raised(error)),
+            Ending::RuntimeError(error) => Error::Runtime(raised(error)),
+            Ending::Denied(error) => Error::Denied(raised(error)),
+            Ending::OutOfInstructions(traceback) => {
+                self.stopped(&meter, traceback).by_instructions()
+            }
+            Ending::OutOfMemory(traceback) => self.stopped(&meter, traceback).by(Stop::Memory),
+            Ending::Exited(code) => Error::Exit(code),
+        })
+    }
+
+    fn stopped<'a>(&'a self, meter: &'a Meter, traceback: String) -> Stopped<'a> {
+        Stopped {
+            script: &self.script_name,
+            meter,
+            traceback,
+        }
+    }
+
+    fn stopped_by(&self, trap: &wasmtime::Error, traceback: String) -> Error {
+        let meter = self.store.data().gate.meter();
+        let stop = match (trap.downcast_ref::<Trap>(), trap.downcast_ref::<Stop>()) {
+            (Some(Trap::OutOfFuel), _) => Stop::Fuel,
+            (_, Some(stop)) => stop.clone(),
+            (Some(Trap::StackOverflow), _) => {
+                return Error::Runtime(ScriptError {
+                    message: "stack overflow in the sandbox".into(),
+                    traceback,
+                });
+            }
+            _ => meter
+                .stopped()
+                .unwrap_or_else(|| Stop::Broken(trap.root_cause().to_string())),
+        };
+        self.stopped(&meter, traceback).by(stop)
+    }
+
+    /// A fresh instance's memory, read once for each runtime.
+    pub async fn pristine_image(blueprint: &Arc<Blueprint>) -> Result<Arc<Image>> {
+        let cell = blueprint.runtime.pristine();
+        if let Some(image) = cell.get() {
+            return Ok(Arc::clone(image));
+        }
+        let mut blank = Self::blank(blueprint, Carried::default())
+            .await
+            .map_err(broken)?;
+        let image = blank.whole_image().await.map_err(broken)?;
+        Ok(Arc::clone(cell.get_or_init(|| Arc::new(image))))
+    }
+
+    pub async fn save(&mut self, pristine: &Image) -> Result<Checkpoint> {
+        let image = self
+            .whole_image()
+            .await
+            .and_then(|image| image.less(pristine))
+            .map_err(broken)?;
+        let carried = self.store.data().carried.clone();
+        Ok(Checkpoint {
+            image: Arc::new(image),
+            carried,
+            script_name: self.script_name.clone(),
+        })
+    }
+
+    async fn whole_image(&mut self) -> wasmtime::Result<Image> {
+        Self::budget_housekeeping(&mut self.store)?;
+        self.store.data_mut().transfer = Transfer::Saving;
+        self.guest
+            .airsl_wasm_image()
+            .call_save(&mut self.store)
+            .await?;
+        match std::mem::replace(&mut self.store.data_mut().transfer, Transfer::Idle) {
+            Transfer::Saved(image) => Ok(image),
+            _ => wasmtime::bail!("the guest saved no memory"),
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! Asking a trapped guest where it was.
+//!
+//! A trapped component cannot be entered again, but wasmtime's core dump still names its core
+//! instance, which exports one function for this. What it answers is as untrusted as the rest.
+
+use wasmtime::{Store, WasmCoreDump};
+
+use super::Host;
+
+const EXPORT: &str = "airsl_post_mortem";
+/// Enough for a traceback. It is not billed, and a guest that wants more gets no hearing.
+const FUEL: u64 = 2_000_000;
+const MAX_TRACEBACK_BYTES: u64 = 8192;
+
+#[derive(Default)]
+pub(super) struct PostMortem {
+    pub instructions: u64,
+    pub peak_memory: u64,
+    pub traceback: String,
+}
+
+pub(super) async fn examine(store: &mut Store<Host>, trap: &wasmtime::Error) -> PostMortem {
+    let Some(dump) = trap.downcast_ref::<WasmCoreDump>() else {
+        return PostMortem::default();
+    };
+    // The trap may have come while the stack was being moved. The counters are sound regardless.
+    let counters = ask(store, dump, false).await;
+    ask(store, dump, true)
+        .await
+        .or(counters)
+        .unwrap_or_default()
+}
+
+async fn ask(
+    store: &mut Store<Host>,
+    dump: &WasmCoreDump,
+    with_traceback: bool,
+) -> Option<PostMortem> {
+    let instance = dump
+        .instances()
+        .iter()
+        .find(|instance| instance.get_func(&mut *store, EXPORT).is_some())?;
+    let export = instance
+        .get_typed_func::<u32, u32>(&mut *store, EXPORT)
+        .ok()?;
+    store
+        .fuel_async_yield_interval(None)
+        .and_then(|()| store.set_fuel(FUEL))
+        .ok()?;
+    let address = export
+        .call_async(&mut *store, with_traceback.into())
+        .await
+        .ok()?;
+
+    let memory = instance.get_memory(&mut *store, "memory")?;
+    let mut rest = memory.data(&*store).get(address as usize..)?;
+    let mut word = || {
+        let (bytes, after) = rest.split_first_chunk()?;
+        rest = after;
+        Some(u64::from_le_bytes(*bytes))
+    };
+    let (instructions, peak_memory, length) = (word()?, word()?, word()?);
+    let traceback =
+        String::from_utf8_lossy(rest.get(..length.min(MAX_TRACEBACK_BYTES) as usize)?).into();
+    Some(PostMortem {
+        instructions,
+        peak_memory,
+        traceback,
+    })
+}

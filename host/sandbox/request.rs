@@ -1,0 +1,129 @@
+//! From the library's types to the WIT's.
+
+use std::path::Path;
+
+use super::wit::sandbox::{Chunk, Event, FunctionCall, Grants, Language, Request, Settings};
+use crate::builder::{Blueprint, check_event_name};
+use crate::{Error, LanguageSurface, Result, Script};
+
+/// What a [`Call`](crate::Call) asks for. Arguments and payloads are encoded already.
+pub(crate) enum Task {
+    Execute(Script),
+    Eval(Script),
+    Load(Script),
+    Check(Script),
+    Invoke(String, Vec<u8>),
+    Call(String, Vec<u8>),
+    Dispatch(String, Vec<u8>),
+    Finish,
+}
+
+/// What the guest answered, still encoded.
+pub(crate) enum Answer {
+    Nothing,
+    MessagePack(Vec<u8>),
+    Json(Vec<u8>),
+}
+
+impl Answer {
+    pub(super) fn to(request: &Request, bytes: Vec<u8>) -> Self {
+        match request {
+            Request::Eval(_) | Request::Load(_) | Request::Call(_) => Self::MessagePack(bytes),
+            Request::Dispatch(_) => Self::Json(bytes),
+            _ => Self::Nothing,
+        }
+    }
+}
+
+impl Task {
+    /// The script that the task runs, if it runs one from the top.
+    pub(super) fn script(&self) -> Option<&Script> {
+        match self {
+            Self::Execute(script) | Self::Eval(script) | Self::Load(script) => Some(script),
+            _ => None,
+        }
+    }
+
+    pub(super) fn into_request(self, blueprint: &Blueprint) -> Result<Request> {
+        let chunk = |script| chunk(blueprint, script);
+        Ok(match self {
+            Self::Execute(script) => Request::Execute(chunk(script)),
+            Self::Eval(script) => Request::Eval(chunk(script)),
+            Self::Load(script) => Request::Load(chunk(script)),
+            Self::Check(script) => Request::Check(chunk(script)),
+            Self::Invoke(name, args) => Request::Invoke(FunctionCall { name, args }),
+            Self::Call(name, args) => Request::Call(FunctionCall { name, args }),
+            Self::Dispatch(name, payload) => {
+                check_declared(&blueprint.options.events, &name)?;
+                Request::Dispatch(Event { name, payload })
+            }
+            Self::Finish => Request::Finish,
+        })
+    }
+}
+
+/// Only the restricted surface takes modules from beside the script: the minimal one has no
+/// `require` of its own, and the full one has Lua's.
+pub(super) fn require_root<'a>(blueprint: &Blueprint, script: &'a Script) -> Option<&'a Path> {
+    script
+        .root
+        .as_deref()
+        .filter(|_| blueprint.policy.language() == LanguageSurface::Restricted)
+}
+
+fn chunk(blueprint: &Blueprint, script: Script) -> Chunk {
+    let options = &blueprint.options;
+    let can_require = require_root(blueprint, &script).is_some()
+        || !options.lua_modules.is_empty()
+        || !options.libraries.is_empty();
+    Chunk {
+        name: script.name,
+        source: script.source.to_vec(),
+        args: script.args,
+        can_require,
+    }
+}
+
+fn check_declared(declared: &[String], event: &str) -> Result<()> {
+    if declared.iter().any(|name| name == event) {
+        return Ok(());
+    }
+    check_event_name(event)?;
+    let known = if declared.is_empty() {
+        "no events".into()
+    } else {
+        declared.join(", ")
+    };
+    Err(Error::Config(format!(
+        "event `{event}` is not one this host dispatches; it dispatches {known}"
+    )))
+}
+
+pub(super) fn settings(blueprint: &Blueprint) -> Settings {
+    let Blueprint {
+        policy, options, ..
+    } = blueprint;
+    let (grants, unrestricted) = (policy.grants(), policy.grants().is_unrestricted());
+    let path = |root: &Path| root.to_string_lossy().into_owned();
+    let listed = |names: Vec<String>| if unrestricted { Vec::new() } else { names };
+    Settings {
+        language: match policy.language() {
+            LanguageSurface::Minimal => Language::Minimal,
+            LanguageSurface::Restricted => Language::Restricted,
+            LanguageSurface::Full => Language::Full,
+        },
+        root_table: options.root_table.as_deref().unwrap_or("airsstack").into(),
+        memory_limit: policy.limits().memory(),
+        instruction_limit: policy.limits().instructions(),
+        grants: Grants {
+            read: listed(grants.read_roots().map(path).collect()),
+            write: listed(grants.write_roots().map(path).collect()),
+            env: listed(grants.variables().map(Into::into).collect()),
+            run: listed(grants.programs().map(Into::into).collect()),
+            unrestricted,
+        },
+        events: options.events.clone(),
+        functions: options.functions.keys().cloned().collect(),
+        profile: options.profile.is_some(),
+    }
+}
