@@ -17,6 +17,14 @@
 //! An [`Engine`] is one Lua state. A [`Plugin`] is a loaded script that survives breaches, or
 //! starts afresh for every call. Each call gives a [`Run`]: its result and its [`Usage`].
 
+#[cfg(feature = "agents")]
+pub mod agents;
+#[cfg(feature = "events")]
+pub mod events;
+pub mod kv;
+pub mod portable;
+pub mod replay;
+
 mod account;
 mod audit;
 mod builder;
@@ -25,6 +33,7 @@ mod capabilities;
 mod code_cache;
 mod engine;
 mod error;
+mod extension;
 mod host_module;
 mod plugin;
 mod policy;
@@ -43,12 +52,10 @@ pub use self::builder::{EngineBuilder, NoPolicy, Streams};
 pub use self::call::{Arguments, Call, CancelToken, Run};
 pub use self::engine::Engine;
 pub use self::error::{Breach, Error, Result, ScriptError};
+pub use self::extension::*;
 pub use self::host_module::{HostContext, HostModule, HostResult};
 pub use self::plugin::{Lifetime, Plugin};
-pub use self::policy::{
-    ChildEnvironment, GrantSet, HostPattern, KvGrant, LanguageSurface, Policy, ResourceLimits,
-    SecretHeader, units,
-};
+pub use self::policy::*;
 pub use self::profile::{Frame, Profile};
 pub use self::runtime::{Runtime, RuntimeBuilder};
 pub use self::script::Script;

@@ -1,15 +1,27 @@
 //! The `airsl-wasm` command. It uses only the library's public API.
 
 mod accounting;
+#[cfg(feature = "agents")]
+mod agent;
 mod check;
+mod completions;
+mod component;
 mod discover;
 mod doctor;
+#[cfg(feature = "events")]
+mod events;
+mod ext;
 mod flags;
+mod pack;
+mod policy;
 mod profile;
+mod repl;
+mod replay;
 mod run;
 mod run_arguments;
 mod terminal;
 mod test;
+mod types;
 
 use std::process::ExitCode;
 
@@ -35,6 +47,28 @@ enum Command {
     Check(check::Args),
     /// Show what a script would be given
     Doctor(Box<doctor::Args>),
+    /// Try Lua interactively
+    Repl(Box<repl::Args>),
+    /// Run a recording again
+    Replay(Box<replay::Args>),
+    /// Write and review policy files
+    Policy(Box<policy::Args>),
+    /// Inspect and call extensions
+    Ext(Box<ext::Args>),
+    /// Publish events and run their handlers
+    #[cfg(feature = "events")]
+    Events(Box<events::Args>),
+    /// Inspect and run Lua-configured agents
+    #[cfg(feature = "agents")]
+    Agent(Box<agent::Args>),
+    /// Turn a script into a WASI command component
+    Pack(Box<pack::Args>),
+    /// Write the portable component, for other wasm hosts
+    Component(Box<component::Args>),
+    /// Write LuaLS annotations for the Lua API
+    Types(Box<types::Args>),
+    /// Print shell completions
+    Completions(Box<completions::Args>),
 }
 
 fn main() -> ExitCode {
@@ -44,6 +78,18 @@ fn main() -> ExitCode {
         Command::Test(args) => test::main(&args),
         Command::Check(args) => check::main(&args),
         Command::Doctor(args) => doctor::main(&args),
+        Command::Repl(args) => repl::main(&args),
+        Command::Replay(args) => replay::main(&args),
+        Command::Policy(args) => policy::main(&args),
+        Command::Ext(args) => ext::main(&args),
+        #[cfg(feature = "events")]
+        Command::Events(args) => events::main(&args),
+        #[cfg(feature = "agents")]
+        Command::Agent(args) => agent::main(&args),
+        Command::Pack(args) => pack::main(&args),
+        Command::Component(args) => component::main(&args),
+        Command::Types(args) => types::main(&args),
+        Command::Completions(args) => completions::main(&args),
     };
     finished.unwrap_or_else(Failure::report)
 }

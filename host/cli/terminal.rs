@@ -34,6 +34,11 @@ impl Failure {
         }
     }
 
+    /// Replaces the `airsl` in front of the message.
+    pub fn spoken_by(self, speaker: &'static str) -> Self {
+        Self { speaker, ..self }
+    }
+
     pub fn report(self) -> ExitCode {
         // With stderr gone there is nobody left to tell.
         let _ = writeln!(

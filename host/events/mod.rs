@@ -1,0 +1,1 @@
+//! A durable topic bus whose handlers run in the sandbox.

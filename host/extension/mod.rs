@@ -1,0 +1,1 @@
+//! Plugins that declare what they need in a manifest.

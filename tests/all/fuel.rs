@@ -1,0 +1,1 @@
+//! Fuel, pinned for each workload.

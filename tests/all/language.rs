@@ -1,0 +1,1 @@
+//! Lua itself, and the modules that airsl has.
