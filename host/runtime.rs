@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
+use wasmtime::component::Component;
 use wasmtime::{Config, Enabled, PoolingAllocationConfig};
 
 use crate::sandbox::{self, GuestPre, Host, Image};
@@ -39,6 +40,7 @@ pub struct RuntimeBuilder {
     max_engines: u32,
     max_isolated_calls: u32,
     pooling: bool,
+    canonical_nans: bool,
     cache_directory: Option<PathBuf>,
 }
 
@@ -49,6 +51,7 @@ impl Runtime {
             max_engines: 2048,
             max_isolated_calls: 256,
             pooling: true,
+            canonical_nans: false,
             cache_directory: code_cache::default_directory(),
         }
     }
@@ -68,6 +71,14 @@ impl Runtime {
             .cloned()
             .map_or_else(|| Self::builder().build(), Ok)?;
         Ok(SHARED.get_or_init(|| runtime).clone())
+    }
+
+    /// A runtime whose guest is `component`, which need not be Lua.
+    #[cfg(test)]
+    pub(crate) fn for_component(component: &[u8]) -> Result<Self> {
+        Self::builder()
+            .pooling(false)
+            .build_with(|engine| Component::new(engine, component))
     }
 
     pub(crate) fn guest(&self) -> &GuestPre<Host> {
@@ -129,6 +140,14 @@ impl RuntimeBuilder {
         Self { pooling, ..self }
     }
 
+    /// Whether every NaN has the same bits on every processor. Default: no, as it slows arithmetic.
+    pub fn canonical_nans(self, canonical_nans: bool) -> Self {
+        Self {
+            canonical_nans,
+            ..self
+        }
+    }
+
     /// Where compiled code is kept, if anywhere. Default: `airsl-wasm` in the user's cache directory.
     pub fn cache_directory(self, cache_directory: Option<PathBuf>) -> Self {
         Self {
@@ -139,10 +158,17 @@ impl RuntimeBuilder {
 
     /// Compiles the interpreter, or loads it from the cache.
     pub fn build(self) -> Result<Runtime> {
+        let directory = self.cache_directory.clone();
+        self.build_with(|engine| code_cache::load(engine, directory.as_deref()))
+    }
+
+    fn build_with(
+        self,
+        load: impl FnOnce(&wasmtime::Engine) -> wasmtime::Result<Component>,
+    ) -> Result<Runtime> {
         let failed = |error: wasmtime::Error| Error::Sandbox(format!("{error:#}"));
         let engine = wasmtime::Engine::new(&self.config()).map_err(failed)?;
-        let component =
-            code_cache::load(&engine, self.cache_directory.as_deref()).map_err(failed)?;
+        let component = load(&engine).map_err(failed)?;
         let guest = sandbox::linker(&engine)
             .and_then(|linker| GuestPre::new(linker.instantiate_pre(&component)?))
             .map_err(failed)?;
@@ -159,6 +185,7 @@ impl RuntimeBuilder {
         let mut config = Config::new();
         config
             .consume_fuel(true)
+            .cranelift_nan_canonicalization(self.canonical_nans)
             .max_wasm_stack(WASM_STACK_BYTES)
             .async_stack_size(FIBER_STACK_BYTES)
             // Not for dumping: it is how the host reaches a trapped guest's post-mortem export.
