@@ -1,9 +1,26 @@
 #!/usr/bin/env bash
-# Rebuilds the committed component from pinned tools.
+# Rebuilds the committed components from pinned tools.
 #
-#   guest/build.sh           write host/component/guest.wasm
-#   guest/build.sh --check   lint the guest, and fail if the committed component is stale
+#   guest/build.sh [NAME...]           write host/component/NAME.wasm; all of them by default
+#   guest/build.sh --check [NAME...]   lint the guest, and fail if a committed component is stale
 set -euo pipefail
+
+# Each but `guest` is also the cargo feature that builds it.
+all_components=(guest)
+
+check=false
+if [ "${1:-}" = --check ]; then
+  check=true
+  shift
+fi
+if [ $# -eq 0 ]; then set -- "${all_components[@]}"; fi
+for name; do
+  if [[ " ${all_components[*]} " != *" $name "* ]]; then
+    echo "guest/build.sh: no component \`$name\`; there are: ${all_components[*]}" >&2
+    exit 2
+  fi
+done
+
 cd "$(dirname "$0")"
 guest=$(pwd -P)
 out=$guest/target/wasm
@@ -55,10 +72,12 @@ wasm_cargo() {
 
 linker() { cargo run --quiet --locked --package airsl-linker -- "$@"; }
 
-# build_component NAME [CARGO_ARGUMENT...] writes $out/NAME.wasm.
+feature_of() { [ "$1" = guest ] || echo "$1"; }
+
+# build_component NAME writes $out/NAME.wasm.
 build_component() {
   local module=$out/$1.core.wasm
-  wasm_cargo build "${@:2}"
+  wasm_cargo build --features "$(feature_of "$1")"
   linker unwind target/wasm32-wasip1/release/airsl_guest.wasm "$module"
   # AIRSL_KEEP_NAMES=1 keeps function names, for a native profiler.
   "$wasm_opt" -O2 ${AIRSL_KEEP_NAMES:+-g} --strip-producers --strip-target-features \
@@ -68,17 +87,17 @@ build_component() {
 }
 
 compile_lua
-build_component guest
-components=(guest)
-
-if [ "${1:-}" = --check ]; then
+if $check; then
   cargo fmt --all --check
   cargo clippy --locked --package airsl-linker -- -D warnings
-  wasm_cargo clippy -- -D warnings
-  for name in "${components[@]}"; do
-    cmp "$out/$name.wasm" "$committed/$name.wasm" ||
-      { echo "host/component/$name.wasm is stale: run guest/build.sh" >&2; exit 1; }
-  done
-else
-  for name in "${components[@]}"; do cp "$out/$name.wasm" "$committed/"; done
 fi
+for name; do
+  build_component "$name"
+  if $check; then
+    wasm_cargo clippy --features "$(feature_of "$name")" -- -D warnings
+    cmp "$out/$name.wasm" "$committed/$name.wasm" ||
+      fail "host/component/$name.wasm is stale: run guest/build.sh"
+  else
+    cp "$out/$name.wasm" "$committed/"
+  fi
+done
