@@ -1,9 +1,12 @@
 //! The flags that make a policy.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use airsl_wasm::{ChildEnvironment, Engine, EngineBuilder, Policy, Runtime, Streams, units};
+use airsl_wasm::{
+    ChildEnvironment, Engine, EngineBuilder, HostPattern, KvGrant, Policy, PolicyLoader, Runtime,
+    Streams, units,
+};
 use clap::ValueEnum;
 
 use crate::terminal::Failure;
@@ -29,12 +32,14 @@ fn duration(text: &str) -> airsl_wasm::Result<Limit<Duration>> {
     units::parse_duration(text).map(Limit)
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-enum Preset {
-    Trusted,
-    Confined,
-    Pure,
+fn variable(text: &str) -> Result<(String, String), &'static str> {
+    match text.split_once('=') {
+        Some((name, value)) if !name.is_empty() => Ok((name.into(), value.into())),
+        _ => Err("expected NAME=VALUE"),
+    }
 }
+
+pub const PRESETS: [&str; 3] = ["trusted", "confined", "pure"];
 
 #[derive(Clone, Copy, ValueEnum)]
 enum ChildVariables {
@@ -46,9 +51,11 @@ enum ChildVariables {
 
 #[derive(clap::Args)]
 pub struct PolicyFlags {
-    /// The preset to start from
-    #[arg(long, value_name = "NAME", default_value = "confined")]
-    policy: Preset,
+    /// A preset (trusted, confined, pure) or a policy file [default: confined]
+    #[arg(long, value_name = "NAME|FILE")]
+    policy: Option<PathBuf>,
+    #[command(flatten)]
+    tenancy: TenancyFlags,
     #[command(flatten)]
     grants: GrantFlags,
     #[command(flatten)]
@@ -56,7 +63,23 @@ pub struct PolicyFlags {
 }
 
 #[derive(clap::Args)]
-#[command(next_help_heading = "Grants (each may be repeated)")]
+pub struct TenancyFlags {
+    /// The tenant: its policy is DIR/NAME.toml, and $TENANT is NAME
+    #[arg(long, value_name = "NAME")]
+    pub tenant: Option<String>,
+    /// The directory of tenants' policies; its ceiling.toml applies
+    #[arg(long, value_name = "DIR")]
+    pub policy_dir: Option<PathBuf>,
+    /// Refuse whatever exceeds this policy file
+    #[arg(long, value_name = "FILE")]
+    pub ceiling: Option<PathBuf>,
+    /// Supply $NAME to policy files and manifests; may be repeated
+    #[arg(long = "var", value_name = "NAME=VALUE", value_parser = variable)]
+    pub variables: Vec<(String, String)>,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Grants (each --allow flag may be repeated)")]
 pub struct GrantFlags {
     /// Allow reading a file or directory
     #[arg(long, value_name = "PATH")]
@@ -70,7 +93,13 @@ pub struct GrantFlags {
     /// Allow running a program, which is itself not confined
     #[arg(long, value_name = "PROGRAM")]
     allow_exec: Vec<String>,
-    /// Which variables child processes get [default: inherit]
+    /// Allow HTTP requests to a host, such as api.example.com or *.example.com:443
+    #[arg(long, value_name = "HOST[:PORT]")]
+    allow_net: Vec<HostPattern>,
+    /// Allow the kv module, kept in this SQLite file
+    #[arg(long, value_name = "FILE")]
+    kv: Option<PathBuf>,
+    /// Which variables child processes get [default: inherit; under a policy file, granted]
     #[arg(long, value_name = "WHICH")]
     child_env: Option<ChildVariables>,
 }
@@ -100,17 +129,71 @@ pub struct LimitFlags {
 
 impl PolicyFlags {
     pub fn resolve(&self) -> Result<Policy, Failure> {
-        let preset = match self.policy {
-            Preset::Trusted => Policy::trusted(),
-            Preset::Confined => Policy::confined(),
-            Preset::Pure => Policy::pure(),
+        let tenancy = &self.tenancy;
+        let is_preset = |name: &Path| PRESETS.iter().any(|preset| name.as_os_str() == *preset);
+        let source = match (tenancy.tenant_file()?, &self.policy) {
+            (Some(_), Some(_)) => {
+                return Err(Failure::usage(
+                    "--policy cannot be used with --tenant and --policy-dir, which name the policy",
+                ));
+            }
+            (Some(file), None) => file,
+            (None, Some(file)) if !is_preset(file) => file.clone(),
+            (None, _) if tenancy.tenant.is_some() => {
+                return Err(Failure::usage(
+                    "--tenant needs --policy-dir DIR, or a file as --policy",
+                ));
+            }
+            (None, None) if tenancy.policy_dir.is_some() => {
+                return Err(Failure::usage(
+                    "--policy-dir needs --tenant NAME, or --policy",
+                ));
+            }
+            (None, preset) => preset.clone().unwrap_or("confined".into()),
         };
-        Ok(self.limits.apply(self.grants.apply(preset)))
+        tenancy.load(&source, &self.grants, &self.limits)
+    }
+
+    /// Whether `--policy` or `--tenant` was given.
+    pub fn names_policy(&self) -> bool {
+        self.policy.is_some() || self.tenancy.tenant.is_some()
+    }
+}
+
+impl TenancyFlags {
+    pub fn loader(&self) -> PolicyLoader {
+        let mut loader = PolicyLoader::new();
+        loader = self
+            .variables
+            .iter()
+            .fold(loader, |loader, (name, value)| loader.var(name, value));
+        loader = self.tenant.iter().fold(loader, PolicyLoader::tenant);
+        loader = self.policy_dir.iter().fold(loader, PolicyLoader::directory);
+        self.ceiling.iter().fold(loader, PolicyLoader::ceiling)
+    }
+
+    /// The tenant's policy file, if both a tenant and a directory were named.
+    pub fn tenant_file(&self) -> Result<Option<PathBuf>, Failure> {
+        (self.tenant.is_some() && self.policy_dir.is_some())
+            .then(|| self.loader().tenant_file().map_err(Failure::usage))
+            .transpose()
+    }
+
+    /// A preset or a file with the flags on top, all under the ceilings.
+    pub fn load(
+        &self,
+        source: &Path,
+        grants: &GrantFlags,
+        limits: &LimitFlags,
+    ) -> Result<Policy, Failure> {
+        let overrides = |policy| limits.apply(grants.apply(policy, self.tenant.as_deref()));
+        let loaded = self.loader().load_with(source, overrides);
+        Ok(loaded.map_err(Failure::usage)?.into_policy())
     }
 }
 
 impl GrantFlags {
-    pub fn apply(&self, policy: Policy) -> Policy {
+    fn apply(&self, policy: Policy, tenant: Option<&str>) -> Policy {
         let mut grants = policy.grants().clone();
         grants = self
             .allow_read
@@ -128,6 +211,16 @@ impl GrantFlags {
             .allow_exec
             .iter()
             .fold(grants, |grants, program| grants.allow_exec(program));
+        grants = self
+            .allow_net
+            .iter()
+            .cloned()
+            .fold(grants, |grants, hosts| grants.allow_net(hosts));
+        if let Some(file) = &self.kv {
+            let kv = grants.kv().cloned();
+            let kv = kv.unwrap_or_else(|| KvGrant::new(tenant.unwrap_or("default")));
+            grants = grants.allow_kv(kv.in_file(file));
+        }
         let children = match self.child_env {
             Some(ChildVariables::Inherit) => ChildEnvironment::Inherit,
             Some(ChildVariables::Granted) => ChildEnvironment::Granted,

@@ -8,6 +8,8 @@ use std::ffi::{OsStr, OsString};
 
 use clap::Args;
 
+use crate::flags::PRESETS;
+
 const AIRSL_SWITCHES: [&str; 3] = ["--fail-open", "--help", "-h"];
 const AIRSL_OPTIONS: [&str; 7] = [
     "--policy",
@@ -19,7 +21,6 @@ const AIRSL_OPTIONS: [&str; 7] = [
     "--instruction-limit",
 ];
 const SEALING_OPTIONS: [&str; 3] = ["--tenant", "--policy-dir", "--ceiling"];
-const PRESETS: [&str; 3] = ["trusted", "confined", "pure"];
 
 type Words = std::iter::Peekable<std::vec::IntoIter<OsString>>;
 

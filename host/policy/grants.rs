@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use super::parts::Grant;
 use super::{HostPattern, SecretHeader};
 use crate::capabilities::files::resolve_root;
 
@@ -121,14 +122,31 @@ impl GrantSet {
         self.kv.as_ref()
     }
 
+    /// Adds a grant as it stands: a root that has been judged must not be resolved again.
+    pub(crate) fn insert(&mut self, grant: Grant) {
+        match grant {
+            Grant::Read(root) => self.read.extend([root]),
+            Grant::Write(root) => self.write.extend([root]),
+            Grant::Program(name) => self.exec.extend([name]),
+            Grant::Variable(name) => self.env.extend([name]),
+            Grant::Host(host) => self.hosts.extend([host]),
+            Grant::Secret(secret) if self.secrets.contains(&secret) => {}
+            Grant::Secret(secret) => self.secrets.push(secret),
+        }
+    }
+
+    pub(super) fn lift_restrictions(&mut self) {
+        self.unrestricted = true;
+    }
+
     /// Whether `path`, which must be resolved already, lies in a read root.
     pub(crate) fn can_read(&self, path: &Path) -> bool {
-        self.unrestricted || self.read.iter().any(|root| path.starts_with(root))
+        self.unrestricted || lies_in(&self.read, path)
     }
 
     /// Whether `path`, which must be resolved already, lies in a write root.
     pub(crate) fn can_write(&self, path: &Path) -> bool {
-        self.unrestricted || self.write.iter().any(|root| path.starts_with(root))
+        self.unrestricted || lies_in(&self.write, path)
     }
 
     pub(crate) fn can_use_variable(&self, name: &str) -> bool {
@@ -138,6 +156,15 @@ impl GrantSet {
     pub(crate) fn can_run(&self, program: &str) -> bool {
         self.unrestricted || self.exec.contains(program)
     }
+}
+
+fn lies_in(roots: &BTreeSet<PathBuf>, path: &Path) -> bool {
+    // A script may make the path deep, and a file may make the list long.
+    const FEW: usize = 32;
+    if roots.len() <= FEW {
+        return roots.iter().any(|root| path.starts_with(root));
+    }
+    path.ancestors().any(|above| roots.contains(above))
 }
 
 /// One line, as `doctor` shows it: `read P; write P; env A,B; exec X,Y`.
@@ -191,12 +218,14 @@ pub struct KvGrant {
 }
 
 impl KvGrant {
+    pub(super) const DEFAULT_QUOTA: Option<u64> = Some(16 << 20);
+
     /// A namespace with a quota of 16 MiB, and no file yet.
     pub fn new(namespace: impl Into<String>) -> Self {
         Self {
             file: None,
             namespace: namespace.into(),
-            quota: Some(16 << 20),
+            quota: Self::DEFAULT_QUOTA,
         }
     }
 

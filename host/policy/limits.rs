@@ -102,6 +102,11 @@ impl ResourceLimits {
         self.fuel.unwrap_or(self.instructions.map(derived))
     }
 
+    /// Whether fuel follows the instruction limit.
+    pub(crate) const fn derives_fuel(&self) -> bool {
+        self.fuel.is_none()
+    }
+
     /// See [`with_timeout`](Self::with_timeout).
     pub const fn timeout(&self) -> Option<Duration> {
         self.timeout

@@ -1,15 +1,29 @@
 //! What a script may see, reach and use.
 
+mod compare;
+pub(crate) mod document;
+pub(crate) mod error;
+mod file;
 mod grants;
 mod hosts;
 mod limits;
+mod loaded;
+mod loader;
+pub(crate) mod parts;
+pub(crate) mod reader;
 pub mod units;
+pub(crate) mod vocabulary;
 
 use std::fmt;
+use std::path::Path;
 
+pub use self::compare::Excess;
+pub use self::error::PolicyError;
 pub use self::grants::{GrantSet, KvGrant};
 pub use self::hosts::{HostPattern, SecretHeader};
 pub use self::limits::ResourceLimits;
+pub use self::loaded::{LoadedPolicy, Origin, Setting};
+pub use self::loader::PolicyLoader;
 
 /// Which of Lua's own libraries a script sees. Each surface contains the one before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -43,6 +57,15 @@ pub enum ChildEnvironment {
     Inherit,
 }
 
+impl fmt::Display for ChildEnvironment {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Granted => "granted",
+            Self::Inherit => "inherit",
+        })
+    }
+}
+
 /// A language surface, a set of grants and a set of limits.
 ///
 /// ```
@@ -64,32 +87,29 @@ pub struct Policy {
 impl Policy {
     /// All of Lua, every grant and no limit: for your own scripts.
     pub fn trusted() -> Self {
-        Self::pure()
-            .with_language(LanguageSurface::Full)
-            .with_grants(GrantSet::unrestricted())
-            .with_limits(ResourceLimits::none())
+        file::TRUSTED.get().policy.clone()
     }
 
     /// The restricted surface, no grants, 64 MiB and 100,000,000 instructions.
     pub fn confined() -> Self {
-        let limits = ResourceLimits::none()
-            .with_memory(Some(64 << 20))
-            .with_instructions(Some(100_000_000));
-        Self::pure()
-            .with_language(LanguageSurface::Restricted)
-            .with_limits(limits)
+        file::CONFINED.get().policy.clone()
     }
 
     /// The minimal surface, no grants, 16 MiB and 10,000,000 instructions.
     pub fn pure() -> Self {
-        Self {
-            language: LanguageSurface::Minimal,
-            grants: GrantSet::none(),
-            limits: ResourceLimits::none()
-                .with_memory(Some(16 << 20))
-                .with_instructions(Some(10_000_000)),
-            child_environment: ChildEnvironment::Inherit,
-        }
+        file::PURE.get().policy.clone()
+    }
+
+    /// A preset by its name, or else a policy file. [`PolicyLoader`] adds variables and ceilings.
+    pub fn load(source: impl AsRef<Path>) -> Result<Self, PolicyError> {
+        PolicyLoader::new()
+            .load(source)
+            .map(LoadedPolicy::into_policy)
+    }
+
+    /// The JSON Schema of policy files, for editors.
+    pub fn schema() -> serde_json::Value {
+        document::schema_of::<vocabulary::PolicyFile>()
     }
 
     /// Replaces the language surface.

@@ -1,0 +1,230 @@
+//! Reading a policy file, and the chain of files that it extends.
+
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use super::document::{Dialect, Document, integer_at, read_text};
+use super::error::suggestion;
+use super::parts::{CHILD_ENV, KV_FILE, KV_NAMESPACE, KV_QUOTA, LANGUAGE, UNRESTRICTED, Unit};
+use super::reader::{Reader, Variables};
+use super::vocabulary::{PolicyFile, Storage};
+use super::{
+    ChildEnvironment, GrantSet, KvGrant, LanguageSurface, LoadedPolicy, Origin, Policy,
+    PolicyError, ResourceLimits,
+};
+
+const VERSION: u32 = 1;
+const LONGEST_CHAIN: usize = 32;
+
+/// A built-in policy, which is parsed when it is first asked for.
+pub(super) struct Preset {
+    pub name: &'static str,
+    text: &'static str,
+    parsed: OnceLock<LoadedPolicy>,
+}
+
+pub(super) static TRUSTED: Preset =
+    Preset::new("trusted", include_str!("../../policies/trusted.toml"));
+pub(super) static CONFINED: Preset =
+    Preset::new("confined", include_str!("../../policies/confined.toml"));
+pub(super) static PURE: Preset = Preset::new("pure", include_str!("../../policies/pure.toml"));
+static PRESETS: [&Preset; 3] = [&TRUSTED, &CONFINED, &PURE];
+
+impl Preset {
+    const fn new(name: &'static str, text: &'static str) -> Self {
+        Self {
+            name,
+            text,
+            parsed: OnceLock::new(),
+        }
+    }
+
+    pub fn named(name: &Path) -> Option<&'static Self> {
+        PRESETS
+            .into_iter()
+            .find(|preset| name.as_os_str() == preset.name)
+    }
+
+    pub fn get(&self) -> &LoadedPolicy {
+        self.parsed
+            .get_or_init(|| self.parse().expect("the built-in presets are valid"))
+    }
+
+    fn parse(&self) -> Result<LoadedPolicy, PolicyError> {
+        let (document, file) = parse(Path::new(self.name), self.text)?;
+        let blank = LoadedPolicy::new(Policy {
+            language: LanguageSurface::Minimal,
+            grants: GrantSet::none(),
+            limits: ResourceLimits::none(),
+            child_environment: ChildEnvironment::Granted,
+        });
+        let reader = Reader {
+            document: &document,
+            variables: &Variables::new(),
+        };
+        let mut preset = apply(blank, &reader, &file)?;
+        preset
+            .origins
+            .values_mut()
+            .for_each(|origin| *origin = Origin::Preset(self.name));
+        Ok(preset)
+    }
+}
+
+/// Says so if `path`, which was written as `name`, is not there.
+pub(super) fn check_exists(name: &str, path: &Path) -> Result<(), String> {
+    if !matches!(path.try_exists(), Ok(false)) {
+        return Ok(());
+    }
+    Err(format!(
+        "`{name}` is neither a preset (trusted, confined, pure) nor a file{}",
+        suggestion(name, PRESETS.map(|preset| preset.name))
+    ))
+}
+
+/// Reads a policy file on top of all that it extends.
+pub(super) fn load(path: &Path, variables: &Variables) -> Result<LoadedPolicy, PolicyError> {
+    load_below(path, variables, &mut Vec::new())
+}
+
+/// `chain` holds the real paths of the files that extend this one.
+fn load_below(
+    path: &Path,
+    variables: &Variables,
+    chain: &mut Vec<PathBuf>,
+) -> Result<LoadedPolicy, PolicyError> {
+    let text = read_text("policy", path)?;
+    let (document, file) = parse(path, &text)?;
+    let reader = Reader {
+        document: &document,
+        variables,
+    };
+    chain.push(real(path));
+    let extends = file.extends.as_deref().unwrap_or(CONFINED.name);
+    let mut base = if let Some(preset) = Preset::named(Path::new(extends)) {
+        let mut base = preset.get().clone();
+        base.policy.child_environment = ChildEnvironment::Granted;
+        base.origins.remove(CHILD_ENV);
+        base
+    } else {
+        let parent = reader.path("extends", extends)?;
+        check_exists(extends, &parent)
+            .and_then(|()| check_chain(chain, &real(&parent)))
+            .map_err(|reason| document.invalid("extends", reason))?;
+        load_below(&parent, variables, chain)?
+    };
+    base.files.push(path.into());
+    apply(base, &reader, &file)
+}
+
+fn real(path: &Path) -> PathBuf {
+    // A pipe has no real path, but can be read.
+    path.canonicalize().unwrap_or_else(|_| path.into())
+}
+
+fn check_chain(chain: &[PathBuf], next: &Path) -> Result<(), String> {
+    if let Some(start) = chain.iter().position(|file| file == next) {
+        let files = chain[start..].iter().map(PathBuf::as_path).chain([next]);
+        let names: Vec<_> = files.map(Path::to_string_lossy).collect();
+        return Err(format!("the files form a cycle: {}", names.join(" -> ")));
+    }
+    if chain.len() >= LONGEST_CHAIN {
+        return Err(format!(
+            "more than {LONGEST_CHAIN} files extend one another"
+        ));
+    }
+    if !next.is_file() {
+        return Err(format!("`{}` is not a regular file", next.display()));
+    }
+    Ok(())
+}
+
+fn parse<'a>(path: &'a Path, text: &'a str) -> Result<(Document<'a>, PolicyFile), PolicyError> {
+    let (document, tree) = Document::parse(Dialect::Policy, path, text)?;
+    // A newer file is told that it is newer, not that its keys are unknown.
+    let version = match integer_at(&tree, &["version"]) {
+        Some(version) if version != i128::from(VERSION) => version,
+        _ => {
+            let file: PolicyFile = document.decode(tree)?;
+            if file.version == VERSION {
+                return Ok((document, file));
+            }
+            file.version.into()
+        }
+    };
+    let reason = format!("version {version} is unknown; this program reads version {VERSION}");
+    Err(document.invalid("version", reason))
+}
+
+/// Adds the file's grants to `base`, and overrides the rest.
+fn apply(
+    mut base: LoadedPolicy,
+    reader: &Reader,
+    file: &PolicyFile,
+) -> Result<LoadedPolicy, PolicyError> {
+    let (document, capabilities) = (reader.document, &file.capabilities);
+    let policy = &mut base.policy;
+    let mut stated = Vec::new();
+    if let Some(language) = file.language {
+        policy.language = language.into();
+        stated.push(LANGUAGE);
+    }
+    match capabilities.unrestricted {
+        Some(true) => {
+            policy.grants.lift_restrictions();
+            stated.push(UNRESTRICTED);
+        }
+        Some(false) => {
+            return Err(document.invalid(
+                UNRESTRICTED,
+                "only `true` is valid, since a file cannot take grants away",
+            ));
+        }
+        None => {}
+    }
+    for (grant, line) in reader.grants("capabilities", capabilities)? {
+        let origin = Origin::File(document.path.into(), line);
+        base.grant_origins
+            .entry((grant.key(), grant.to_string()))
+            .or_insert(origin);
+        policy.grants.insert(grant);
+    }
+    if let Some(which) = capabilities.proc.child_env {
+        policy.child_environment = which.into();
+        stated.push(CHILD_ENV);
+    }
+    if let Some(storage) = &capabilities.kv {
+        let kv = apply_storage(policy.grants.kv().cloned(), reader, storage, &mut stated)?;
+        policy.grants = std::mem::take(&mut policy.grants).allow_kv(kv);
+    }
+    for (limit, value) in reader.limits(&file.limits)? {
+        policy.limits = limit.set(policy.limits, value);
+        stated.push(limit.key());
+    }
+    let origin = |key| (key, Origin::File(document.path.into(), document.line(key)));
+    base.origins.extend(stated.into_iter().map(origin));
+    Ok(base)
+}
+
+fn apply_storage(
+    base: Option<KvGrant>,
+    reader: &Reader,
+    storage: &Storage,
+    stated: &mut Vec<&'static str>,
+) -> Result<KvGrant, PolicyError> {
+    let tenant = reader.variables.get("TENANT");
+    let mut kv = base.unwrap_or_else(|| KvGrant::new(tenant.map_or("default", String::as_str)));
+    if let Some(file) = &storage.file {
+        kv.file = Some(reader.root(KV_FILE, file)?);
+        stated.push(KV_FILE);
+    }
+    if let Some(namespace) = &storage.namespace {
+        kv.namespace = reader.name(KV_NAMESPACE, namespace)?;
+        stated.push(KV_NAMESPACE);
+    }
+    if let Some(quota) = &storage.quota {
+        kv.quota = reader.amount(KV_QUOTA, Unit::Bytes, quota)?;
+        stated.push(KV_QUOTA);
+    }
+    Ok(kv)
+}

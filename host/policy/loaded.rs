@@ -1,0 +1,164 @@
+//! A policy that remembers where each of its values came from.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use serde::{Serialize, Serializer};
+
+use super::compare::store;
+use super::parts::{
+    CHILD_ENV, Grant, KV_FILE, KV_NAMESPACE, KV_QUOTA, LANGUAGE, Limit, UNRESTRICTED, Unit,
+};
+use super::{Excess, Policy};
+
+/// Where a value was set. It serializes as it displays.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Origin {
+    /// Nothing sets it. Fuel then follows the instruction limit.
+    Default,
+    /// The preset of this name.
+    Preset(&'static str),
+    /// This file, at this line.
+    File(PathBuf, usize),
+    /// A default that was lowered to fit the ceiling in this file.
+    Ceiling(PathBuf),
+    /// A flag, or the closure given to [`PolicyLoader::load_with`](crate::PolicyLoader::load_with).
+    Override,
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Default => f.write_str("default"),
+            Self::Preset(name) => write!(f, "preset {name}"),
+            Self::File(file, line) => write!(f, "{}:{line}", file.display()),
+            Self::Ceiling(file) => write!(f, "lowered to {}", file.display()),
+            Self::Override => f.write_str("flag"),
+        }
+    }
+}
+
+impl Serialize for Origin {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        out.collect_str(self)
+    }
+}
+
+/// One value of a policy. A list gives one of these for each entry.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Setting {
+    /// The key in a policy file, such as `limits.memory`.
+    pub key: &'static str,
+    /// The value in force, with paths resolved.
+    pub value: String,
+    /// Where it was set.
+    pub origin: Origin,
+}
+
+/// A [`Policy`], with the origin of each value.
+#[derive(Clone, Debug)]
+pub struct LoadedPolicy {
+    pub(super) policy: Policy,
+    /// Of the keys that hold one value.
+    pub(super) origins: HashMap<&'static str, Origin>,
+    /// Of the entries of lists.
+    pub(super) grant_origins: HashMap<(&'static str, String), Origin>,
+    pub(super) files: Vec<PathBuf>,
+}
+
+impl LoadedPolicy {
+    pub(super) fn new(policy: Policy) -> Self {
+        Self {
+            policy,
+            origins: HashMap::new(),
+            grant_origins: HashMap::new(),
+            files: Vec::new(),
+        }
+    }
+
+    /// The policy in force.
+    pub fn policy(&self) -> &Policy {
+        &self.policy
+    }
+
+    /// The policy in force, without its history.
+    pub fn into_policy(self) -> Policy {
+        self.policy
+    }
+
+    /// Every file that was read for it, those of its ceilings too.
+    pub fn files(&self) -> impl Iterator<Item = &Path> {
+        self.files.iter().map(PathBuf::as_path)
+    }
+
+    /// Every value in force, and where it came from.
+    pub fn settings(&self) -> Vec<Setting> {
+        let setting = |(key, value): (_, String)| Setting {
+            origin: self.origin(key, &value),
+            key,
+            value,
+        };
+        values(&self.policy).into_iter().map(setting).collect()
+    }
+
+    /// As [`Policy::excesses`], with the origin of each.
+    pub fn excesses(&self, bound: &Policy) -> Vec<Excess> {
+        let mut excesses = self.policy.excesses(bound);
+        for excess in &mut excesses {
+            excess.origin = Some(self.origin(excess.key, &excess.value));
+        }
+        excesses
+    }
+
+    pub(super) fn origin(&self, key: &'static str, value: &str) -> Origin {
+        let origin = self
+            .origins
+            .get(key)
+            .or_else(|| self.grant_origins.get(&(key, value.into())));
+        origin.cloned().unwrap_or(Origin::Default)
+    }
+
+    /// Applies `adjust`, and notes whatever it changes as an override.
+    pub(super) fn adjust(&mut self, adjust: impl FnOnce(Policy) -> Policy) {
+        let before: HashMap<_, _> = single_values(&self.policy).into_iter().collect();
+        self.policy = adjust(self.policy.clone());
+        for (key, value) in single_values(&self.policy) {
+            let is_derived = key == Limit::Fuel.key() && self.policy.limits.derives_fuel();
+            if before.get(key) != Some(&value) && !is_derived {
+                self.origins.insert(key, Origin::Override);
+            }
+        }
+        for grant in Grant::all_of(&self.policy.grants) {
+            self.grant_origins
+                .entry((grant.key(), grant.to_string()))
+                .or_insert(Origin::Override);
+        }
+    }
+}
+
+fn values(policy: &Policy) -> Vec<(&'static str, String)> {
+    let mut values = single_values(policy);
+    let grants = Grant::all_of(&policy.grants).map(|grant| (grant.key(), grant.to_string()));
+    // Between the language and the rest, as in a file.
+    values.splice(1..1, grants);
+    values
+}
+
+fn single_values(policy: &Policy) -> Vec<(&'static str, String)> {
+    let mut values = vec![(LANGUAGE, policy.language.to_string())];
+    if policy.grants.is_unrestricted() {
+        values.push((UNRESTRICTED, "true".into()));
+    }
+    values.push((CHILD_ENV, policy.child_environment.to_string()));
+    if let Some(kv) = policy.grants.kv() {
+        values.push((KV_FILE, store(kv)));
+        values.push((KV_NAMESPACE, kv.namespace.clone()));
+        values.push((KV_QUOTA, Unit::Bytes.show(kv.quota)));
+    }
+    values
+        .extend(Limit::ALL.map(|limit| (limit.key(), limit.unit().show(limit.get(policy.limits)))));
+    values
+}

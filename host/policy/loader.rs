@@ -1,0 +1,312 @@
+//! Loading a policy for a tenant, under its ceilings.
+
+use std::path::{Path, PathBuf};
+
+use super::file::{self, Preset, TRUSTED};
+use super::parts::{CHILD_ENV, Grant, KV_QUOTA, Limit, exceeds, lower};
+use super::reader::Variables;
+use super::{KvGrant, LoadedPolicy, Origin, Policy, PolicyError};
+
+pub(super) const CEILING_FILE: &str = "ceiling.toml";
+
+/// Reads policy files, with the variables they may use and the ceilings they must stay under.
+///
+/// A ceiling is a policy file too. Whatever a file or an override sets beyond it is refused. A limit
+/// that is left to the default is lowered to the ceiling's.
+///
+/// ```
+/// use airsl_wasm::PolicyLoader;
+///
+/// let loader = PolicyLoader::new().var("ROOT", "/srv").directory("policies/tenants");
+/// let policy = loader.tenant("acme").load_tenant()?.into_policy();
+/// assert!(policy.grants().read_roots().any(|root| root.ends_with("tenants/acme")));
+/// # Ok::<(), airsl_wasm::PolicyError>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct PolicyLoader {
+    variables: Variables,
+    pub(super) tenant: Option<String>,
+    directory: Option<PathBuf>,
+    ceilings: Vec<PathBuf>,
+}
+
+pub(super) struct CeilingFile {
+    pub path: PathBuf,
+    pub loaded: LoadedPolicy,
+}
+
+impl PolicyLoader {
+    /// A loader with no variables and no ceiling.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Supplies `$name`. The environment supplies none.
+    pub fn var(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.variables.insert(name.into(), value.into());
+        self
+    }
+
+    /// Supplies `$TENANT`, which is also the default `kv` namespace.
+    ///
+    /// Loading fails unless it is 1 to 64 letters, digits, `-` and `_`, starting with a letter or digit.
+    pub fn tenant(mut self, name: impl Into<String>) -> Self {
+        self.tenant = Some(name.into());
+        self
+    }
+
+    /// Names the directory of tenants' files. Its `ceiling.toml`, if it has one, applies.
+    pub fn directory(mut self, directory: impl Into<PathBuf>) -> Self {
+        self.directory = Some(directory.into());
+        self
+    }
+
+    /// Adds a ceiling. It is read with the same variables as the policy, `$TENANT` among them.
+    pub fn ceiling(mut self, file: impl Into<PathBuf>) -> Self {
+        self.ceilings.push(file.into());
+        self
+    }
+
+    /// Loads a preset (`trusted`, `confined`, `pure`) or else a policy file.
+    pub fn load(&self, source: impl AsRef<Path>) -> Result<LoadedPolicy, PolicyError> {
+        self.load_with(source, |policy| policy)
+    }
+
+    /// Loads the [`tenant_file`](Self::tenant_file).
+    pub fn load_tenant(&self) -> Result<LoadedPolicy, PolicyError> {
+        self.load(self.tenant_file()?)
+    }
+
+    /// `DIRECTORY/TENANT.toml`, which must exist.
+    pub fn tenant_file(&self) -> Result<PathBuf, PolicyError> {
+        let (Some(directory), Some(tenant)) = (&self.directory, &self.tenant) else {
+            return Err(PolicyError::new(
+                "a tenant's file needs both a tenant and a policy directory",
+            ));
+        };
+        check_tenant_name(tenant)?;
+        let file = directory.join(format!("{tenant}.toml"));
+        let cause = match file.metadata() {
+            Ok(metadata) if metadata.is_file() => return Ok(file),
+            Ok(_) => "it is not a regular file".into(),
+            Err(cause) => cause.to_string(),
+        };
+        let message = format!(
+            "tenant `{tenant}` has no policy: `{}`: {cause}",
+            file.display()
+        );
+        Err(PolicyError::new(message).in_file(&file))
+    }
+
+    /// As [`load`](Self::load), with overrides that are held to the ceilings as well.
+    pub fn load_with(
+        &self,
+        source: impl AsRef<Path>,
+        overrides: impl FnOnce(Policy) -> Policy,
+    ) -> Result<LoadedPolicy, PolicyError> {
+        let source = source.as_ref();
+        let mut loaded = read(source, &self.variables()?)?;
+        let ceilings = self.load_ceilings()?;
+        ceilings
+            .iter()
+            .for_each(|ceiling| ceiling.lower_defaults(&mut loaded));
+        let has_quota = loaded.origins.contains_key(KV_QUOTA);
+        loaded.adjust(overrides);
+        for ceiling in &ceilings {
+            ceiling.lower_derived(&mut loaded, has_quota);
+            loaded.files.extend_from_slice(&ceiling.loaded.files);
+        }
+        check_ceilings(source, &loaded, &ceilings)?;
+        check_secrets(&loaded)?;
+        Ok(loaded)
+    }
+
+    fn variables(&self) -> Result<Variables, PolicyError> {
+        let mut variables = self.variables.clone();
+        if variables.contains_key("TENANT") {
+            return Err(PolicyError::new(
+                "`$TENANT` is set by naming the tenant (--tenant), not as a variable",
+            ));
+        }
+        if let Some(tenant) = &self.tenant {
+            check_tenant_name(tenant)?;
+            variables.insert("TENANT".into(), tenant.clone());
+        }
+        Ok(variables)
+    }
+
+    pub(super) fn load_ceilings(&self) -> Result<Vec<CeilingFile>, PolicyError> {
+        let variables = self.variables()?;
+        let of_directory = self
+            .directory
+            .as_deref()
+            .map(ceiling_in)
+            .transpose()?
+            .flatten();
+        let load = |path: &PathBuf| {
+            Ok(CeilingFile {
+                loaded: read(path, &variables)?,
+                path: path.clone(),
+            })
+        };
+        of_directory
+            .iter()
+            .chain(&self.ceilings)
+            .map(load)
+            .collect()
+    }
+}
+
+fn read(source: &Path, variables: &Variables) -> Result<LoadedPolicy, PolicyError> {
+    if let Some(preset) = Preset::named(source) {
+        return Ok(preset.get().clone());
+    }
+    file::check_exists(&source.to_string_lossy(), source)
+        .map_err(|reason| PolicyError::new(reason).in_file(source))?;
+    file::load(source, variables)
+}
+
+/// The directory's ceiling. Anything by that name counts, so that a broken link lifts nothing.
+pub(super) fn ceiling_in(directory: &Path) -> Result<Option<PathBuf>, PolicyError> {
+    let file = directory.join(CEILING_FILE);
+    if file.symlink_metadata().is_ok() {
+        return Ok(Some(file));
+    }
+    let is_ceiling = |path: &PathBuf| {
+        path.file_name()
+            .is_some_and(|name| name.eq_ignore_ascii_case(CEILING_FILE))
+    };
+    Ok(entries(directory)?.into_iter().find(is_ceiling))
+}
+
+/// What a policy directory holds, sorted.
+pub(super) fn entries(directory: &Path) -> Result<Vec<PathBuf>, PolicyError> {
+    let mut paths: Vec<_> = std::fs::read_dir(directory)
+        .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect())
+        .map_err(|cause| PolicyError::unreadable("policy directory", directory, cause))?;
+    paths.sort();
+    Ok(paths)
+}
+
+pub(super) fn check_tenant_name(name: &str) -> Result<(), PolicyError> {
+    let well_formed = name.len() <= 64
+        && name.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && name
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_');
+    let reason = if !well_formed {
+        "use up to 64 letters, digits, `-` and `_`, starting with a letter or digit"
+    } else if name.eq_ignore_ascii_case("ceiling") {
+        "it is the name of the ceiling's file"
+    } else {
+        return Ok(());
+    };
+    Err(PolicyError::new(format!(
+        "invalid tenant name `{name}`: {reason}"
+    )))
+}
+
+impl CeilingFile {
+    fn lower_defaults(&self, loaded: &mut LoadedPolicy) {
+        let bound = &self.loaded.policy;
+        for limit in Limit::ALL.into_iter().filter(|limit| *limit != Limit::Fuel) {
+            if is_default(loaded, limit.key()) {
+                self.lower_limit(loaded, limit);
+            }
+        }
+        if is_default(loaded, CHILD_ENV)
+            && loaded.policy.child_environment > bound.child_environment
+        {
+            loaded.policy.child_environment = bound.child_environment;
+            self.claim(loaded, CHILD_ENV);
+        }
+    }
+
+    /// Lowers the defaults that are known only once the overrides are in.
+    fn lower_derived(&self, loaded: &mut LoadedPolicy, has_quota: bool) {
+        if is_default(loaded, Limit::Fuel.key()) {
+            self.lower_limit(loaded, Limit::Fuel);
+        }
+        let grants = &loaded.policy.grants;
+        if let (Some(kv), Some(bound)) = (grants.kv(), self.loaded.policy.grants.kv())
+            && !has_quota
+            && !exceeds(kv.quota, KvGrant::DEFAULT_QUOTA)
+            && exceeds(kv.quota, bound.quota)
+        {
+            loaded.policy.grants = grants.clone().allow_kv(kv.clone().with_quota(bound.quota));
+            self.claim(loaded, KV_QUOTA);
+        }
+    }
+
+    fn lower_limit(&self, loaded: &mut LoadedPolicy, limit: Limit) {
+        let value = limit.get(loaded.policy.limits);
+        let lowered = lower(value, limit.get(self.loaded.policy.limits));
+        if lowered != value {
+            loaded.policy.limits = limit.set(loaded.policy.limits, lowered);
+            self.claim(loaded, limit.key());
+        }
+    }
+
+    fn claim(&self, loaded: &mut LoadedPolicy, key: &'static str) {
+        loaded
+            .origins
+            .insert(key, Origin::Ceiling(self.path.clone()));
+    }
+}
+
+fn is_default(loaded: &LoadedPolicy, key: &str) -> bool {
+    match loaded.origins.get(key) {
+        None | Some(Origin::Default | Origin::Ceiling(_)) => true,
+        // To name `trusted` is to ask for no limits.
+        Some(Origin::Preset(name)) => *name != TRUSTED.name,
+        Some(Origin::File(..) | Origin::Override) => false,
+    }
+}
+
+pub(super) fn check_ceilings(
+    source: &Path,
+    loaded: &LoadedPolicy,
+    ceilings: &[CeilingFile],
+) -> Result<(), PolicyError> {
+    let (mut exceeded, mut excesses) = (Vec::new(), Vec::new());
+    for ceiling in ceilings {
+        let found = loaded.excesses(&ceiling.loaded.policy);
+        if !found.is_empty() {
+            exceeded.push(format!("`{}`", ceiling.path.display()));
+            excesses.extend(found);
+        }
+    }
+    if excesses.is_empty() {
+        return Ok(());
+    }
+    let message = format!(
+        "policy `{}` exceeds the ceiling {}:",
+        source.display(),
+        exceeded.join(" and ")
+    );
+    Err(PolicyError::new(message)
+        .in_file(source)
+        .with_excesses(excesses))
+}
+
+fn check_secrets(loaded: &LoadedPolicy) -> Result<(), PolicyError> {
+    let grants = &loaded.policy.grants;
+    let Some(secret) = grants
+        .secret_headers()
+        .find(|secret| grants.can_use_variable(&secret.variable))
+    else {
+        return Ok(());
+    };
+    let grant = Grant::Secret(secret.clone());
+    let error = PolicyError::new(format!(
+        "invalid policy field `{}`: `{}` is no secret, because the script may read it; take it out of env.read",
+        grant.key(),
+        secret.variable
+    ))
+    .about(grant.key());
+    Err(match loaded.origin(grant.key(), &grant.to_string()) {
+        Origin::File(file, line) => error.at(&file, line),
+        _ => error,
+    })
+}
