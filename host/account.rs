@@ -6,9 +6,12 @@ use std::sync::atomic::Ordering::Relaxed;
 
 /// A balance of fuel that a tenant's engines and plugins share. Clones are the same account.
 ///
-/// A call takes fuel out in small portions before it burns them, and puts back what is left, so
-/// calls that run at once cannot overdraw it. An empty account stops them with
+/// A call takes fuel out before it burns it, and puts back what is left, so calls that run at once
+/// cannot overdraw it. An empty account stops them with
 /// [`Error::AccountEmpty`](crate::Error::AccountEmpty).
+///
+/// Each running call holds up to 1,000,000 unburnt fuel. So while others run, a call can find the
+/// account empty although that much for each of them is still to come back.
 ///
 /// ```
 /// use airsl_wasm::{Engine, FuelAccount, Policy, Script};

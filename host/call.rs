@@ -85,6 +85,7 @@ impl CancelToken {
 /// The arguments of a Lua function: a tuple of up to eight serializable values.
 ///
 /// One argument is written `(value,)`. Wrap bytes in `serde_bytes` to pass them as a string.
+/// Lua has no 128-bit integers: one arrives as a string of its 16 bytes, big-endian.
 pub trait Arguments: Serialize + sealed::Sealed {}
 
 mod sealed {

@@ -88,6 +88,9 @@ impl Engine {
     }
 
     /// Makes a call, blocking this thread. It may be used inside a tokio program.
+    ///
+    /// Do not use it on a thread that also drives [`run_async`](Self::run_async) calls to the same
+    /// engine: it would wait for a call that cannot go on.
     pub fn run<T: DeserializeOwned>(&self, call: Call<T>) -> Run<T> {
         reactor::block_on(self.run_async(call))
     }
@@ -113,7 +116,8 @@ impl Engine {
                     "not run: an earlier call on the same budget was stopped".into(),
                 ));
             }
-            None => Instance::start(&self.blueprint, self.checkpoint.as_ref()).await?,
+            // Boxed, so that the rare case does not enlarge every call's future.
+            None => Box::pin(Instance::start(&self.blueprint, self.checkpoint.as_ref())).await?,
         };
         let run = instance.run(task, settings).await;
         // What filled a plugin's heap may still be there, and would fail every later call.

@@ -4,23 +4,22 @@ use std::any::Any;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::future::poll_fn;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
+use std::time::Instant;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::Policy;
 use crate::builder::Blueprint;
 use crate::sandbox::Gate;
-use crate::value::{self, Value};
+use crate::{Policy, value};
 
 /// What a host function returns. The error's text is raised in Lua, where it can be caught.
 pub type HostResult<T> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
-type Body =
-    dyn Fn(HostContext, Vec<Value>) -> BoxFuture<'static, HostResult<Vec<u8>>> + Send + Sync;
+type Body = dyn Fn(HostContext, &[u8]) -> BoxFuture<'static, HostResult<Vec<u8>>> + Send + Sync;
 
 #[derive(Clone)]
 pub(crate) struct HostFunction {
@@ -74,8 +73,8 @@ impl HostModule {
         A: DeserializeOwned,
         R: Serialize,
     {
-        let call = move |context, args| {
-            value::encode_result(&body(&context, value::from_arguments(args)?)?)
+        let call = move |context: HostContext, args: &[u8]| {
+            value::encode_result(&body(&context, context.decode(args)?)?)
         };
         self.with(
             name,
@@ -97,8 +96,8 @@ impl HostModule {
         R: Serialize,
         F: Future<Output = HostResult<R>> + Send + 'static,
     {
-        let call = move |context, args| {
-            let started = value::from_arguments(args).map(|args| body(context, args));
+        let call = move |context: HostContext, args: &[u8]| {
+            let started = context.decode(args).map(|args| body(context, args));
             async move { value::encode_result(&started?.await?) }.boxed()
         };
         self.with(name, true, Arc::new(call))
@@ -124,14 +123,31 @@ impl std::fmt::Debug for HostModule {
 /// What a host function knows of the call it serves.
 #[derive(Clone)]
 pub struct HostContext {
-    pub(crate) gate: Arc<Gate>,
-    pub(crate) data: Option<Arc<dyn Any + Send + Sync>>,
+    blueprint: Arc<Blueprint>,
+    /// Weak, so that a context which outlives its call holds none of the account's fuel.
+    gate: Weak<Gate>,
+    /// Tells this call's budget from a later one's.
+    budget_started: Instant,
+    data: Option<Arc<dyn Any + Send + Sync>>,
 }
 
 impl HostContext {
+    pub(crate) fn new(gate: &Arc<Gate>, data: Option<Arc<dyn Any + Send + Sync>>) -> Self {
+        Self {
+            blueprint: Arc::clone(&gate.blueprint),
+            gate: Arc::downgrade(gate),
+            budget_started: gate.meter().started,
+            data,
+        }
+    }
+
+    fn decode<A: DeserializeOwned>(&self, args: &[u8]) -> HostResult<A> {
+        value::decode_arguments(args, self.policy().limits().memory())
+    }
+
     /// The engine's policy.
     pub fn policy(&self) -> &Policy {
-        &self.gate.blueprint.policy
+        &self.blueprint.policy
     }
 
     /// The value given to [`Call::with_data`](crate::Call::with_data), if it is a `T`.
@@ -142,8 +158,15 @@ impl HostContext {
     /// Bills the call for work done on its behalf.
     ///
     /// An error means that the budget is spent: the script is stopped when the function returns.
+    /// Once the call has ended, this fails and bills nothing.
     pub fn charge(&self, fuel: u64) -> HostResult<()> {
-        Ok(self.gate.meter().charge(fuel)?)
+        const ENDED: &str = "the call has ended";
+        let gate = self.gate.upgrade().ok_or(ENDED)?;
+        let mut meter = gate.meter();
+        if meter.started != self.budget_started || meter.is_settled() {
+            return Err(ENDED.into());
+        }
+        Ok(meter.charge(fuel)?)
     }
 }
 
@@ -163,14 +186,14 @@ pub(crate) fn is_calling_host(blueprint: &Arc<Blueprint>) -> bool {
     CALLING.with_borrow(|calling| calling.contains(&Arc::as_ptr(blueprint).addr()))
 }
 
+pub(crate) fn is_calling_any_host() -> bool {
+    CALLING.with_borrow(|calling| !calling.is_empty())
+}
+
 impl HostFunction {
     /// `None` if the function panicked.
-    pub async fn call(
-        &self,
-        context: HostContext,
-        args: Vec<Value>,
-    ) -> Option<HostResult<Vec<u8>>> {
-        let caller = Arc::as_ptr(&context.gate.blueprint).addr();
+    pub async fn call(&self, context: HostContext, args: &[u8]) -> Option<HostResult<Vec<u8>>> {
+        let caller = Arc::as_ptr(&context.blueprint).addr();
         let call = std::panic::AssertUnwindSafe(async { (self.body)(context, args).await });
         let mut call = std::pin::pin!(call.catch_unwind());
         poll_fn(|task| {

@@ -2,13 +2,18 @@
 
 use std::sync::{Arc, Mutex};
 
+use futures::FutureExt;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use tokio::sync::SemaphorePermit;
 
 use crate::builder::Blueprint;
 use crate::call::CallSettings;
+use crate::host_module::{is_calling_any_host, is_calling_host};
 use crate::sandbox::{Answer, Checkpoint, Instance, Task};
-use crate::{Arguments, Call, Engine, EngineBuilder, Policy, Result, Run, Script, lock, reactor};
+use crate::{
+    Arguments, Call, Engine, EngineBuilder, Error, Policy, Result, Run, Script, lock, reactor,
+};
 
 /// What a [`Plugin`] remembers between calls.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -86,7 +91,9 @@ impl Plugin {
         Version::load(&self.blueprint, entry, self.lifetime)
             .await
             .and_then(|version| {
-                *lock(&self.current) = version;
+                // Taking the old instance apart is slow, so that waits until the lock is free.
+                let old = std::mem::replace(&mut *lock(&self.current), version);
+                drop(old);
                 Ok(())
             })
     }
@@ -106,7 +113,7 @@ impl Plugin {
         self.run(Call::event(event, payload))
     }
 
-    /// Makes a call, blocking this thread. It may be used inside a tokio program.
+    /// Makes a call, blocking this thread, as [`Engine::run`] does.
     pub fn run<T: DeserializeOwned>(&self, call: Call<T>) -> Run<T> {
         reactor::block_on(self.run_async(call))
     }
@@ -132,13 +139,31 @@ impl Plugin {
         task: Result<Task>,
         settings: CallSettings,
     ) -> Result<Run<Answer>> {
+        // Each level of such a recursion would get a new budget.
+        if is_calling_host(&self.blueprint) {
+            return Err(Error::Reentry);
+        }
         let task = task?;
-        let _slot = settings
-            .unless_cancelled(self.blueprint.runtime.call_slot())
-            .await?;
+        let _slot = call_slot(&self.blueprint, &settings).await?;
         let mut instance = Instance::start(&self.blueprint, Some(checkpoint)).await?;
         Ok(instance.run(task, settings).await)
     }
+}
+
+async fn call_slot<'a>(
+    blueprint: &'a Blueprint,
+    settings: &CallSettings,
+) -> Result<SemaphorePermit<'a>> {
+    let slot = settings.unless_cancelled(blueprint.runtime.call_slot());
+    if !is_calling_any_host() {
+        return slot.await;
+    }
+    // Every slot may be held by a call that is waiting like this one.
+    let full = "the pool of isolated calls is full, and a host function cannot wait for it; \
+                raise RuntimeBuilder::max_isolated_calls";
+    tokio::task::unconstrained(slot)
+        .now_or_never()
+        .unwrap_or_else(|| Err(Error::Sandbox(full.into())))
 }
 
 impl Version {
@@ -148,15 +173,15 @@ impl Version {
         lifetime: Lifetime,
     ) -> Run<Arc<Self>> {
         let loaded = async {
-            let runtime = &blueprint.runtime;
-            let engine_slot = (lifetime == Lifetime::Stateful)
-                .then(|| runtime.engine_slot())
-                .transpose()?;
-            // An isolated plugin has no slot of its own to be loaded in.
-            let _call_slot = entry.settings.unless_cancelled(runtime.call_slot()).await?;
+            let task = entry.task?;
+            let (engine_slot, _call_slot) = match lifetime {
+                Lifetime::Stateful => (Some(blueprint.runtime.engine_slot()?), None),
+                // An isolated plugin has no slot of its own to be loaded in.
+                Lifetime::Isolated => (None, Some(call_slot(blueprint, &entry.settings).await?)),
+            };
             let pristine = Instance::pristine_image(blueprint).await?;
             let mut instance = Instance::start(blueprint, None).await?;
-            let run = instance.run(entry.task?, entry.settings).await;
+            let run = instance.run(task, entry.settings).await;
             let Run {
                 result,
                 usage,

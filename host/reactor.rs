@@ -4,6 +4,7 @@ use std::future::poll_fn;
 use std::io;
 use std::pin::pin;
 use std::sync::LazyLock;
+use std::task::{Context, Poll, Waker};
 
 use tokio::runtime::{Builder, Runtime};
 
@@ -29,5 +30,13 @@ pub(crate) async fn within<F: Future>(future: F) -> Result<F::Output, &'static i
 
 /// Safe inside a tokio task: its cooperative budget, which only the scheduler renews, is off.
 pub(crate) fn block_on<F: Future>(future: F) -> F::Output {
-    pollster::block_on(tokio::task::unconstrained(future))
+    let mut future = pin!(tokio::task::unconstrained(future));
+    // Most calls end in one poll, and so need no waker to be allocated.
+    match future
+        .as_mut()
+        .poll(&mut Context::from_waker(Waker::noop()))
+    {
+        Poll::Ready(output) => output,
+        Poll::Pending => pollster::block_on(future),
+    }
 }

@@ -1,10 +1,8 @@
 //! Calls to the embedder's own functions.
 
-use std::sync::Arc;
-
+use crate::HostContext;
 use crate::sandbox::wit::embedder;
-use crate::sandbox::{Fault, Host, Need, VALUE_BYTE, per};
-use crate::{HostContext, value};
+use crate::sandbox::{BYTE, Fault, Host, Need, VALUE_BYTE, per};
 
 impl embedder::Host for Host {
     async fn call(
@@ -22,18 +20,7 @@ impl embedder::Host for Host {
             )?;
             let function = function.expect("permit refuses an unknown function");
             gate.charge(per(VALUE_BYTE, args.len()))?;
-            let args = match value::decode_arguments(&args, gate.blueprint.policy.limits().memory())
-            {
-                Ok(args) => args,
-                Err(cause) => return Ok(Err(format!("bad argument: {cause}"))),
-            };
-            let call = function.call(
-                HostContext {
-                    gate: Arc::clone(gate),
-                    data: self.call_data.clone(),
-                },
-                args,
-            );
+            let call = function.call(HostContext::new(gate, self.call_data.clone()), &args);
             match if function.waits {
                 gate.wait(call).await?
             } else {
@@ -45,7 +32,11 @@ impl embedder::Host for Host {
                 Some(Ok(answer)) => Ok(gate
                     .charge(per(VALUE_BYTE, answer.len()))
                     .map(|()| Ok(answer))?),
-                Some(Err(error)) => Ok(Err(error.to_string())),
+                Some(Err(error)) => {
+                    let message = error.to_string();
+                    gate.charge(per(BYTE, message.len()))?;
+                    Ok(Err(message))
+                }
                 None => {
                     self.panicked.get_or_insert_with(|| name.clone());
                     Ok(Err("the host function panicked".into()))

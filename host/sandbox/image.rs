@@ -8,6 +8,9 @@ use super::Host;
 use super::wit::image_store;
 
 const PAGE: usize = 4096;
+/// Each piece is copied on its way to the guest. At this size the copy stays in the processor's
+/// cache, and in memory that the allocator already has.
+const MAX_PIECE_BYTES: usize = 16 * PAGE;
 
 #[derive(Default)]
 pub(crate) struct Image {
@@ -42,7 +45,10 @@ impl Image {
                 continue;
             }
             match pieces.last_mut() {
-                Some((from, piece)) if *from as usize + piece.len() == start as usize => {
+                Some((from, piece))
+                    if *from as usize + piece.len() == start as usize
+                        && piece.len() < MAX_PIECE_BYTES =>
+                {
                     piece.extend_from_slice(page)
                 }
                 _ => pieces.push((start, page.into())),

@@ -52,6 +52,7 @@ pub(crate) struct Meter {
     pub waited: Duration,
     /// Time spent computing, once the call has ended.
     pub busy: Duration,
+    settled: bool,
     /// The first reason to stop. It stays, so that ignoring an error gains nothing.
     stop: Option<Stop>,
 }
@@ -81,6 +82,7 @@ impl Meter {
             host_calls: 0,
             waited: Duration::ZERO,
             busy: Duration::ZERO,
+            settled: false,
             stop: None,
         }
     }
@@ -113,10 +115,16 @@ impl Meter {
     ///
     /// Setting the counter also postpones the next yield, so it is left alone until the end is near.
     pub fn resume(&mut self, tank: u64) -> Result<Option<u64>, Stop> {
+        self.settled = false;
         self.read_tank(tank);
         self.check()?;
+        // Letting wasm start on no fuel would only trap it, and lose its state.
+        if self.allowance == 0 {
+            return Err(self.stop(Stop::Fuel));
+        }
         let wanted = match self.allowance - self.used {
-            left if left < LOW_FUEL => left,
+            // The counter never reads below zero, so zero has to mean that too much was burnt.
+            left if left < LOW_FUEL => left + 1,
             _ if tank < LOW_FUEL => PLENTY,
             _ => tank,
         };
@@ -195,8 +203,14 @@ impl Meter {
         Ok(())
     }
 
+    /// Whether the call has ended and its bill is final.
+    pub fn is_settled(&self) -> bool {
+        self.settled
+    }
+
     /// Puts unburnt fuel back into the account.
     pub fn settle(&mut self) {
+        self.settled = true;
         if let Some(account) = &self.account {
             account.refill(self.allowance - self.fuel());
             self.allowance = self.fuel();

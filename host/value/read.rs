@@ -47,6 +47,11 @@ impl Budget {
     }
 }
 
+/// The guest states the length, and may not have the items.
+fn with_room<T>(stated_length: Option<usize>) -> Vec<T> {
+    Vec::with_capacity(stated_length.unwrap_or(0).min(256))
+}
+
 #[derive(Clone, Copy)]
 struct Node<'a> {
     budget: &'a Budget,
@@ -112,7 +117,7 @@ impl<'de> Visitor<'de> for Node<'_> {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Value, A::Error> {
-        let (child, mut array) = (self.child()?, Vec::new());
+        let (child, mut array) = (self.child()?, with_room(items.size_hint()));
         while let Some(item) = items.next_element_seed(child)? {
             array.push(item);
         }
@@ -122,7 +127,7 @@ impl<'de> Visitor<'de> for Node<'_> {
 
     fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Value, A::Error> {
         self.budget.spend(MAP_BYTES)?;
-        let (child, mut map) = (self.child()?, Vec::new());
+        let (child, mut map) = (self.child()?, with_room(entries.size_hint()));
         while let Some(entry) = entries.next_entry_seed(child, child)? {
             map.push(entry);
         }

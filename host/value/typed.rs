@@ -3,11 +3,12 @@
 //! An empty table is also an empty list, a string is also bytes, a whole float is also an integer,
 //! and a number is also text.
 
-use serde::de::value::{Error, MapAccessDeserializer, MapDeserializer, SeqDeserializer};
-use serde::de::{Deserializer, IntoDeserializer, Visitor};
+use serde::de::value::{MapAccessDeserializer, MapDeserializer, SeqDeserializer};
+use serde::de::{Deserializer, Error as _, IntoDeserializer, Unexpected, Visitor};
 use serde::forward_to_deserialize_any;
 
 use super::Value;
+use super::mismatch::Mismatch as Error;
 
 impl IntoDeserializer<'_, Error> for Value {
     type Deserializer = Self;
@@ -17,11 +18,15 @@ impl IntoDeserializer<'_, Error> for Value {
     }
 }
 
+fn is_integer(value: f64) -> bool {
+    value.fract() == 0.0 && (i64::MIN as f64..i64::MAX as f64).contains(&value)
+}
+
 macro_rules! integers {
     ($($method:ident)*) => {$(
         fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
             match self {
-                Self::Float(value) if value.fract() == 0.0 && value.abs() < i64::MAX as f64 => {
+                Self::Float(value) if is_integer(value) => {
                     visitor.visit_i64(value as i64)
                 }
                 other => other.deserialize_any(visitor),
@@ -65,6 +70,26 @@ impl<'de> Deserializer<'de> for Value {
             Self::Bytes(bytes) => {
                 SeqDeserializer::new(bytes.into_iter().map(Byte)).deserialize_any(visitor)
             }
+            other => other.deserialize_any(visitor),
+        }
+    }
+
+    fn deserialize_tuple<V: Visitor<'de>>(self, _: usize, visitor: V) -> Result<V::Value, Error> {
+        self.deserialize_seq(visitor)
+    }
+
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        _: &str,
+        _: &[&str],
+        visitor: V,
+    ) -> Result<V::Value, Error> {
+        match self {
+            Self::Array(items) if items.is_empty() => {
+                Self::Map(Vec::new()).deserialize_any(visitor)
+            }
+            // A derived struct would take a list's items as its fields, in their order.
+            Self::Array(_) => Err(Error::invalid_type(Unexpected::Seq, &visitor)),
             other => other.deserialize_any(visitor),
         }
     }
@@ -120,7 +145,7 @@ impl<'de> Deserializer<'de> for Value {
     }
 
     forward_to_deserialize_any! {
-        bool i128 u128 f32 f64 char bytes byte_buf unit unit_struct tuple tuple_struct struct
+        bool i128 u128 f32 f64 char bytes byte_buf unit unit_struct tuple_struct
         identifier ignored_any
     }
 }
@@ -140,9 +165,7 @@ impl<'de> Deserializer<'de> for Byte {
     type Error = Error;
 
     fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, Error> {
-        Err(serde::de::Error::custom(
-            "invalid type: string, expected a list",
-        ))
+        Err(Error::custom("expected a list, got a string"))
     }
 
     fn deserialize_u8<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
@@ -187,11 +210,12 @@ impl<'de> Deserializer<'de> for Arguments {
         deserialize_str() deserialize_string()
         deserialize_i8() deserialize_i16() deserialize_i32() deserialize_i64()
         deserialize_u8() deserialize_u16() deserialize_u32() deserialize_u64()
+        deserialize_struct(name: &'static str, fields: &'static [&'static str])
         deserialize_newtype_struct(name: &'static str)
         deserialize_enum(name: &'static str, variants: &'static [&'static str])
     }
 
     forward_to_deserialize_any! {
-        bool i128 u128 f32 f64 char bytes byte_buf unit_struct tuple_struct struct identifier ignored_any
+        bool i128 u128 f32 f64 char bytes byte_buf unit_struct tuple_struct identifier ignored_any
     }
 }
