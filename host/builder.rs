@@ -8,6 +8,7 @@ use std::sync::Arc;
 use crate::audit::AuditSink;
 use crate::capabilities::files::resolve_root;
 use crate::host_module::HostFunction;
+use crate::kv::{SqliteStore, Store};
 use crate::{
     AuditRecord, Engine, Error, FuelAccount, HostModule, Policy, Profile, Result, Runtime, Script,
     reactor,
@@ -61,6 +62,23 @@ pub(crate) struct Options {
     pub audit: Option<AuditSink>,
     pub account: Option<FuelAccount>,
     pub profile: Option<Profile>,
+    pub kv_store: Option<Arc<dyn Store>>,
+}
+
+impl Options {
+    /// Settles which store serves, and keeps its files from the script: they hold other namespaces.
+    fn attach_kv_store(&mut self, policy: &Policy) {
+        let file = policy.grants().kv().and_then(|kv| kv.file.as_ref());
+        let granted = file.map(|file| Arc::new(SqliteStore::new(file)) as Arc<dyn Store>);
+        let files = self
+            .kv_store
+            .iter()
+            .chain(&granted)
+            .flat_map(|store| store.files());
+        self.protected
+            .extend(files.filter_map(|file| resolve_root(&file)));
+        self.kv_store = self.kv_store.take().or(granted);
+    }
 }
 
 /// A finished builder, shared by the instances made from it.
@@ -161,6 +179,14 @@ impl<P> EngineBuilder<P> {
         self
     }
 
+    /// Keeps the `kv` module's data in `store`, and not in the grant's file.
+    ///
+    /// The script still needs a [`KvGrant`](crate::KvGrant), which gives its namespace and quota.
+    pub fn kv_store(mut self, store: Arc<dyn Store>) -> Self {
+        self.options.kv_store = Some(store);
+        self
+    }
+
     /// Records where fuel goes. Scripts run several times slower, and use a little more fuel.
     pub fn profile(mut self, profile: Profile) -> Self {
         self.options.profile = Some(profile);
@@ -187,7 +213,7 @@ impl EngineBuilder {
         let Self {
             policy,
             runtime,
-            options,
+            mut options,
         } = self;
         let function_parts = options
             .functions
@@ -203,6 +229,7 @@ impl EngineBuilder {
             .events
             .iter()
             .try_for_each(|name| check_event_name(name))?;
+        options.attach_kv_store(&policy);
         let runtime = runtime.map_or_else(Runtime::shared, Ok)?;
         Ok(Arc::new(Blueprint {
             policy,

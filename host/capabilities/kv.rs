@@ -1,30 +1,131 @@
 //! The key-value store.
 
+use crate::KvGrant;
+use crate::kv::{Store, StoreError};
 use crate::sandbox::wit::kv;
-use crate::sandbox::{Fault, Host};
+use crate::sandbox::{BYTE, CALL, DISK_CHANGE, Fault, Gate, Host, Need, SYSTEM_CALL, per};
 
-fn absent<T>() -> Result<T, Fault> {
-    Err(Fault::invalid("this host has no key-value store"))
+const REFUSAL: &str = "no key-value store is granted (allow it with --kv, or kv in a policy)";
+const KEYS_AT_A_TIME: usize = 1000;
+/// What a listed key takes up besides its text.
+const KEY_OVERHEAD_BYTES: usize = 32;
+/// Locking, searching and unlocking.
+const LOOKUP: u64 = 4 * SYSTEM_CALL;
+/// The longest 64-bit integer, in decimal.
+const INTEGER_BYTES: usize = 20;
+
+type Granted<'a> = (&'a dyn Store, &'a KvGrant);
+
+fn granted<'a>(gate: &'a Gate, operation: &'static str, name: &str) -> Result<Granted<'a>, Fault> {
+    let grant = gate.blueprint.policy.grants().kv();
+    gate.permit(
+        operation,
+        Need::Judged(name, grant.is_none().then_some(REFUSAL)),
+    )?;
+    gate.charge(LOOKUP)?;
+    let store = gate.blueprint.options.kv_store.as_deref();
+    store.zip(grant).ok_or_else(|| {
+        Fault::invalid(
+            "the grant names no file, and this host has no store of its own (name one with --kv)",
+        )
+    })
+}
+
+fn granted_key<'a>(
+    gate: &'a Gate,
+    operation: &'static str,
+    key: &str,
+) -> Result<Granted<'a>, Fault> {
+    let granted = granted(gate, operation, key)?;
+    if key.is_empty() {
+        return Err(Fault::invalid("a key cannot be empty"));
+    }
+    Ok(granted)
+}
+
+async fn ask<T>(
+    gate: &Gate,
+    work: impl Future<Output = Result<T, StoreError>>,
+) -> Result<T, Fault> {
+    gate.wait(work)
+        .await?
+        .map_err(|error| Fault::invalid(error.to_string()))
+}
+
+fn pay_for_write(gate: &Gate, bytes: usize) -> Result<(), Fault> {
+    gate.charge(DISK_CHANGE)?;
+    Ok(gate.meter().take_disk(bytes as u64)?)
+}
+
+async fn list(gate: &Gate, prefix: &str) -> Result<Vec<String>, Fault> {
+    let (store, grant) = granted(gate, "kv.list", prefix)?;
+    let (mut keys, mut held) = (Vec::<String>::new(), 0);
+    loop {
+        let after = keys.last().map_or("", String::as_str);
+        let page = ask(gate, store.keys(grant, prefix, after, KEYS_AT_A_TIME)).await?;
+        let bytes = page.iter().map(|key| key.len() + KEY_OVERHEAD_BYTES).sum();
+        gate.charge(per(CALL, page.len()) + per(BYTE, bytes))?;
+        held += bytes;
+        if held > gate.buffer_limit() {
+            return Err(Fault::TOO_LARGE);
+        }
+        let is_last = page.len() < KEYS_AT_A_TIME;
+        keys.extend(page);
+        if is_last {
+            return Ok(keys);
+        }
+        gate.take_turns().await;
+    }
 }
 
 impl kv::Host for Host {
-    async fn get(&mut self, _: String) -> Result<Option<Vec<u8>>, Fault> {
-        absent()
+    async fn get(&mut self, key: String) -> Result<Option<Vec<u8>>, Fault> {
+        let gate = &self.gate;
+        gate.pass(&[&key], async {
+            let (store, grant) = granted_key(gate, "kv.get", &key)?;
+            let value = ask(gate, store.get(grant, &key)).await?;
+            let length = value.as_ref().map_or(0, Vec::len);
+            gate.charge(per(BYTE, length))?;
+            if length > gate.buffer_limit() {
+                return Err(Fault::TOO_LARGE);
+            }
+            Ok(value)
+        })
+        .await
     }
 
-    async fn set(&mut self, _: String, _: Vec<u8>) -> Result<(), Fault> {
-        absent()
+    async fn set(&mut self, key: String, value: Vec<u8>) -> Result<(), Fault> {
+        let gate = &self.gate;
+        gate.charge(per(BYTE, value.len()))?;
+        gate.pass(&[&key], async {
+            let (store, grant) = granted_key(gate, "kv.set", &key)?;
+            pay_for_write(gate, key.len() + value.len())?;
+            ask(gate, store.set(grant, &key, &value)).await
+        })
+        .await
     }
 
-    async fn delete(&mut self, _: String) -> Result<bool, Fault> {
-        absent()
+    async fn delete(&mut self, key: String) -> Result<bool, Fault> {
+        let gate = &self.gate;
+        gate.pass(&[&key], async {
+            let (store, grant) = granted_key(gate, "kv.delete", &key)?;
+            pay_for_write(gate, 0)?;
+            ask(gate, store.delete(grant, &key)).await
+        })
+        .await
     }
 
-    async fn keys(&mut self, _: String) -> Result<Vec<String>, Fault> {
-        absent()
+    async fn keys(&mut self, prefix: String) -> Result<Vec<String>, Fault> {
+        self.gate.pass(&[&prefix], list(&self.gate, &prefix)).await
     }
 
-    async fn increment(&mut self, _: String, _: i64) -> Result<i64, Fault> {
-        absent()
+    async fn increment(&mut self, key: String, amount: i64) -> Result<i64, Fault> {
+        let gate = &self.gate;
+        gate.pass(&[&key], async {
+            let (store, grant) = granted_key(gate, "kv.increment", &key)?;
+            pay_for_write(gate, key.len() + INTEGER_BYTES)?;
+            ask(gate, store.increment(grant, &key, amount)).await
+        })
+        .await
     }
 }
