@@ -6,7 +6,7 @@
 set -euo pipefail
 
 # Each but `guest` is also the cargo feature that builds it.
-all_components=(guest)
+all_components=(guest portable command)
 
 check=false
 if [ "${1:-}" = --check ]; then

@@ -31,12 +31,14 @@ pub fn memory_size() -> usize {
     wasm32::memory_size(0) * WASM_PAGE
 }
 
+#[cfg(not(feature = "portable"))]
 pub fn grow_to(size: usize) {
     let pages = size.saturating_sub(memory_size()).div_ceil(WASM_PAGE);
     assert_ne!(wasm32::memory_grow(0, pages), usize::MAX);
 }
 
 /// Makes the host write the next list that it returns at `address`.
+#[cfg(not(feature = "portable"))]
 pub fn land_next_list_at(address: usize) {
     LANDING.set(Some(address));
 }
@@ -50,6 +52,8 @@ unsafe impl dlmalloc::Allocator for Pages {
         let pages = size
             .div_ceil(WASM_PAGE)
             .max((wasm32::memory_size(0) / 8).min(64));
+        #[cfg(feature = "portable")]
+        crate::portable::bound_memory(memory_size() as u64 + pages as u64 * WASM_PAGE as u64);
         match wasm32::memory_grow(0, pages) {
             usize::MAX => (ptr::null_mut(), 0, 0),
             // The last byte of a full address space would wrap the end of the segment.

@@ -4,20 +4,30 @@
 
 mod allocator;
 mod chunk;
+#[cfg(feature = "command")]
+mod command;
 mod failure;
+#[cfg(not(feature = "portable"))]
 mod image;
 mod libc;
 mod modules;
 mod patterns;
+#[cfg(not(feature = "portable"))]
 mod platform;
+#[cfg(feature = "portable")]
+mod portable;
 mod require;
 mod sandbox;
 mod state;
 mod stop;
+#[cfg_attr(feature = "portable", allow(dead_code, reason = "no images"))]
 mod streams;
 mod values;
 mod vm;
 mod zones;
+
+#[cfg(feature = "portable")]
+use self::portable as platform;
 
 /// Implements the exported interfaces.
 struct Component;

@@ -1,10 +1,55 @@
 //! `airsl-wasm component`.
 
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use airsl_wasm::portable;
+
 use crate::terminal::{Failure, Finished};
 
 #[derive(clap::Args)]
-pub struct Args {}
+#[group(required = true, multiple = true)]
+pub struct Args {
+    /// Where to write the component
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// A directory to write its WIT package into
+    #[arg(long, value_name = "DIR")]
+    wit: Option<PathBuf>,
+}
 
-pub fn main(_: &Args) -> Finished {
-    Err(Failure::usage("this command is not built yet"))
+pub fn main(args: &Args) -> Finished {
+    if let Some(directory) = &args.wit {
+        fs::create_dir_all(directory).map_err(|cause| unwritable(directory, &cause))?;
+        for (name, text) in portable::WIT {
+            write(&directory.join(name), text.as_bytes())?;
+        }
+    }
+    if let Some(path) = &args.output {
+        write_component(path, portable::COMPONENT)?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Refuses a name such as `main.lua`, so that a slip of the hand cannot cost a script.
+pub fn write_component(path: &Path, component: &[u8]) -> Result<(), Failure> {
+    if path
+        .extension()
+        .is_some_and(|end| end.eq_ignore_ascii_case("lua"))
+    {
+        return Err(Failure::usage(format!(
+            "`{}` is the name of a Lua file; give the component one such as `out.wasm`",
+            path.display()
+        )));
+    }
+    write(path, component)
+}
+
+fn write(path: &Path, bytes: &[u8]) -> Result<(), Failure> {
+    fs::write(path, bytes).map_err(|cause| unwritable(path, &cause))
+}
+
+fn unwritable(path: &Path, cause: &std::io::Error) -> Failure {
+    Failure::new(format!("cannot write `{}`: {cause}", path.display()))
 }

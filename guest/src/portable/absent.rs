@@ -1,0 +1,92 @@
+//! What WASI has no way to offer.
+
+use super::{Failure, wit};
+
+fn refuse<T>(subject: &str, things: &str) -> Result<T, Failure> {
+    Err(Failure::Denied(format!(
+        "{} is not granted — no {things} are (this host offers none)",
+        crate::failure::quoted(subject)
+    )))
+}
+
+pub mod processes {
+    use super::Failure;
+    pub use super::wit::processes::{ExitStatus, Handle, Options, Output};
+
+    fn refuse<T>(program: &str) -> Result<T, Failure> {
+        super::refuse(program, "executables")
+    }
+
+    pub fn run(argv: &[String], _: &Options) -> Result<Output, Failure> {
+        refuse(argv.first().map_or("", String::as_str))
+    }
+
+    pub fn which(name: &str) -> Result<Option<String>, Failure> {
+        refuse(name)
+    }
+
+    pub fn shell(_: &str) -> Result<ExitStatus, Failure> {
+        refuse("sh")
+    }
+
+    pub fn open_pipe(_: &str, _: bool) -> Result<Handle, Failure> {
+        refuse("sh")
+    }
+
+    pub fn close_pipe(_: Handle) -> Result<ExitStatus, Failure> {
+        refuse("sh")
+    }
+}
+
+pub mod http {
+    pub use super::wit::http::{Request, Response};
+    use super::{Failure, refuse};
+
+    pub fn send(request: &Request) -> Result<Response, Failure> {
+        refuse(&request.url, "hosts")
+    }
+}
+
+pub mod kv {
+    use super::Failure;
+
+    fn refuse<T>(key: &str) -> Result<T, Failure> {
+        super::refuse(key, "key-value stores")
+    }
+
+    pub fn get(key: &str) -> Result<Option<Vec<u8>>, Failure> {
+        refuse(key)
+    }
+
+    pub fn set(key: &str, _: &[u8]) -> Result<(), Failure> {
+        refuse(key)
+    }
+
+    pub fn delete(key: &str) -> Result<bool, Failure> {
+        refuse(key)
+    }
+
+    pub fn keys(prefix: &str) -> Result<Vec<String>, Failure> {
+        refuse(prefix)
+    }
+
+    pub fn increment(key: &str, _: i64) -> Result<i64, Failure> {
+        refuse(key)
+    }
+}
+
+/// Samples are due by fuel, which only a host can read.
+pub mod profiler {
+    pub fn due() -> bool {
+        false
+    }
+
+    pub fn sample(_: &str) {}
+}
+
+#[cfg(feature = "command")]
+pub mod embedder {
+    pub fn call(_: &str, _: &[u8]) -> Result<Vec<u8>, String> {
+        Err("a packed script has no host functions".into())
+    }
+}

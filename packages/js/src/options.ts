@@ -1,0 +1,74 @@
+import type { Value } from "./values.js";
+
+export type Language = "minimal" | "restricted" | "full";
+
+/** Functions for scripts, by module: `{ shop: { price } }` gives `airsstack.shop.price`. */
+export type HostModules = Record<string, Record<string, (...args: never[]) => unknown>>;
+
+export interface Directory {
+  /** On this machine. */
+  path: string;
+  /** Where scripts find it. The default is its absolute path. */
+  at?: string;
+  writable?: boolean;
+}
+
+/** What is left out comes from `presets.confined`. A limit of `null` is no limit. */
+export interface Options {
+  language?: Language;
+  /** Bytes of Lua heap. */
+  memoryLimit?: number | null;
+  /** Lua instructions in one run. */
+  instructionLimit?: number | null;
+  /** Bytes of stdout and stderr in one run. The default is 16 MiB. */
+  outputLimit?: number | null;
+  functions?: HostModules;
+  /** All the variables that scripts see. */
+  env?: Record<string, string>;
+  /** For `fs`, `io` and `require`, which searches them in order. Only in Node. */
+  directories?: Directory[];
+}
+
+export interface ScriptOptions {
+  /** Shown in error positions. */
+  name?: string;
+  args?: string[];
+  stdin?: string | Uint8Array;
+}
+
+export interface Usage {
+  instructions: number;
+  /** The largest size of the Lua heap, in bytes. */
+  peakMemory: number;
+}
+
+export interface Output {
+  stdout: string;
+  stderr: string;
+}
+
+export interface Run extends Output {
+  value: Value;
+  usage: Usage;
+}
+
+export const presets = {
+  pure: { language: "minimal", memoryLimit: 16 << 20, instructionLimit: 10_000_000 },
+  confined: { language: "restricted", memoryLimit: 64 << 20, instructionLimit: 100_000_000 },
+  trusted: { language: "full", memoryLimit: null, instructionLimit: null },
+} as const satisfies Record<string, Options>;
+
+/** Fills in the defaults. A misspelt or malformed limit must not pass for no limit. */
+export function complete(options: Options): Required<Options> {
+  const defaults = { ...presets.confined, outputLimit: 16 << 20, functions: {}, env: {}, directories: [] };
+  const given = Object.entries(options).filter(([, value]) => value !== undefined);
+  for (const [name, value] of given) {
+    if (!Object.hasOwn(defaults, name)) {
+      throw new TypeError(`unknown option \`${name}\`; the options are ${Object.keys(defaults).join(", ")}`);
+    }
+    if (name.endsWith("Limit") && value !== null && !(Number.isSafeInteger(value) && value > 0)) {
+      throw new RangeError(`${name} must be a whole number above 0, or null`);
+    }
+  }
+  return { ...defaults, ...Object.fromEntries(given) };
+}

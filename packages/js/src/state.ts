@@ -1,0 +1,160 @@
+// One Lua state, started afresh after a run that ends it.
+import { compile, filesystem } from "#platform";
+
+import { cores } from "../generated/cores.js";
+import type { Outcome, Request } from "../generated/interfaces/airsl-wasm-sandbox.js";
+import { instantiate, type ImportObject, type Root } from "../generated/lua.js";
+import { messageOf, type Failure } from "./errors.js";
+import { complete, type Options } from "./options.js";
+import type { Filesystem } from "./platform.js";
+import type { Ended, Task } from "./task.js";
+import { fromLua, toLua } from "./values.js";
+import { wasi, type Context } from "./wasi.js";
+
+type Modules = Record<string, WebAssembly.Module>;
+
+let compiled: Modules | undefined;
+
+async function compileCores(): Promise<Modules> {
+  const entries = Object.entries(cores).map(async ([name, url]) => [name, await compile(url)]);
+  return Object.fromEntries(await Promise.all(entries));
+}
+
+const wide = (limit: number | null) => (limit === null ? undefined : BigInt(limit));
+
+interface Running {
+  stdin: Uint8Array;
+  write: Context["write"];
+  written: number;
+  /** Why the host is ending the run. */
+  stop?: Failure;
+}
+
+export class State {
+  #guest?: Root["sandbox"];
+  #running?: Running;
+
+  static async create(options: Options): Promise<State> {
+    const settings = complete(options);
+    const state = new State(settings, (compiled ??= await compileCores()), await filesystem(settings.directories));
+    state.#guest = state.#start();
+    return state;
+  }
+
+  private constructor(
+    private readonly options: Required<Options>,
+    private readonly modules: Modules,
+    private readonly filesystem: Filesystem,
+  ) {}
+
+  run({ request, stdin }: Task, write: Context["write"]): Ended {
+    if (this.#running) throw new Error("the sandbox is already running the script that made this call");
+    const guest = this.#guest ?? this.#start();
+    const running: Running = { stdin, write, written: 0 };
+    [this.#guest, this.#running] = [undefined, running];
+    try {
+      const outcome = guest.run(this.#withRequire(request), wide(this.options.instructionLimit));
+      if (!["out-of-instructions", "exited"].includes(outcome.ending.tag)) this.#guest = guest;
+      return this.#describe(outcome);
+    } catch (trap) {
+      return { failure: running.stop ?? { kind: "sandbox", message: `the sandbox failed: ${messageOf(trap)}` } };
+    } finally {
+      this.#running = undefined;
+    }
+  }
+
+  #start(): Root["sandbox"] {
+    const { language, memoryLimit, instructionLimit, env, functions } = this.options;
+    const callable = new Map<string, (...args: never[]) => unknown>(
+      Object.entries(functions).flatMap(([module, members]) =>
+        Object.entries(members).map(([name, body]) => [`${module}.${name}`, body.bind(members)] as const),
+      ),
+    );
+    const call = (name: string, args: Uint8Array) => {
+      try {
+        const body = callable.get(name);
+        if (!body) throw new Error("there is no such function");
+        return toLua(body(...(fromLua(args) as never[])));
+      } catch (cause) {
+        // A thrown string is the error case of a WIT result; an `Error` would be a trap.
+        throw messageOf(cause);
+      }
+    };
+    const imports = { ...wasi(this.#context()), "airsl:wasm/embedder": { call } };
+    const core = (name: string) => this.modules[name] as WebAssembly.Module;
+    const { sandbox } = instantiate(core, imports as unknown as ImportObject);
+    const roots = this.filesystem.preopens.getDirectories().map(([, at]) => at);
+    const write = roots.filter((_, index) => this.options.directories[index]?.writable);
+    sandbox.configure({
+      language,
+      rootTable: "airsstack",
+      memoryLimit: wide(memoryLimit),
+      instructionLimit: wide(instructionLimit),
+      grants: { read: roots, write, env: Object.keys(env), run: [], unrestricted: false },
+      events: [],
+      functions: [...callable.keys()],
+      profile: false,
+    });
+    return sandbox;
+  }
+
+  #context(): Context {
+    const running = () => this.#running as Running;
+    const stop = (failure: Failure): never => {
+      running().stop = failure;
+      throw new Error(failure.message);
+    };
+    return {
+      env: this.options.env,
+      filesystem: this.filesystem,
+      read: (most) => {
+        const { stdin } = running();
+        running().stdin = stdin.subarray(most);
+        return stdin.subarray(0, most);
+      },
+      write: (stream, bytes) => {
+        const limit = this.options.outputLimit ?? Infinity;
+        running().write(stream, bytes.subarray(0, limit - running().written));
+        running().written += bytes.length;
+        if (running().written > limit) {
+          stop({ kind: "output", message: `the script exceeded its output limit of ${limit} bytes` });
+        }
+      },
+      exit: () => stop(this.#outOfMemory()),
+    };
+  }
+
+  #withRequire(request: Request): Request {
+    if (request.tag !== "eval" && request.tag !== "execute" && request.tag !== "load") return request;
+    const canRequire = this.options.language !== "minimal" && this.options.directories.length > 0;
+    return { tag: request.tag, val: { ...request.val, canRequire } };
+  }
+
+  #outOfMemory(traceback?: string): Failure {
+    const message = `the script exceeded its memory limit of ${this.options.memoryLimit ?? 2 ** 32} bytes`;
+    return { kind: "memory", message, traceback };
+  }
+
+  #describe({ ending, instructions, peakMemory }: Outcome): Ended {
+    const usage = { instructions: Number(instructions), peakMemory: Number(peakMemory) };
+    const failed = (failure: Failure) => ({ failure, usage });
+    switch (ending.tag) {
+      case "returned":
+        return { answer: ending.val, usage };
+      case "syntax-error":
+        return failed({ kind: "syntax", ...ending.val });
+      case "runtime-error":
+        return failed({ kind: "runtime", ...ending.val });
+      case "denied":
+        return failed({ kind: "denied", ...ending.val });
+      case "out-of-memory":
+        return failed(this.#outOfMemory(ending.val));
+      case "out-of-instructions": {
+        const message = `the script exceeded its instruction limit of ${this.options.instructionLimit}`;
+        return failed({ kind: "instructions", message, traceback: ending.val });
+      }
+      case "exited":
+        return failed({ kind: "exit", message: `the script exited with code ${ending.val}`, code: ending.val });
+    }
+  }
+}

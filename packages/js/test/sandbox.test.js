@@ -1,0 +1,95 @@
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { test } from "node:test";
+
+import { ConversionError, ExitError, LimitError, LuaRuntimeError, presets, Sandbox, WorkerSandbox } from "airsl-wasm";
+
+import { scratch } from "./support.js";
+
+/** One library call that no instruction limit can end. */
+const ENDLESS_MATCH = 'string.find(("a"):rep(200), ("a-"):rep(20) .. "b")';
+
+test("values keep their types on the way in and out", async () => {
+  const sandbox = await Sandbox.create();
+  assert.deepEqual(sandbox.load("return { same = function(x) return x end, kind = math.type }").value, ["kind", "same"]);
+  for (const value of [null, true, -1, 0.5, 2 ** 40, 2n ** 63n - 1n, "é\0", new Uint8Array([255]), [], { a: [{}] }]) {
+    assert.deepEqual(sandbox.call("same", value).value, value);
+  }
+  assert.deepEqual([2 ** 40, 1.5].map((number) => sandbox.call("kind", number).value), ["integer", "float"]);
+});
+
+test("a value with no form on the other side is refused", async () => {
+  const sandbox = await Sandbox.create();
+  const circle = [];
+  circle.push(circle);
+  assert.throws(() => sandbox.call("type", new Map()), /Map.* has no Lua form/);
+  assert.throws(() => sandbox.call("type", 2n ** 63n), /does not fit/);
+  assert.throws(() => sandbox.call("type", circle), /contains itself/);
+  assert.throws(() => sandbox.eval("return print"), LuaRuntimeError);
+  assert.throws(() => sandbox.eval("return { __proto__ = { admin = true } }"), ConversionError);
+});
+
+test("globals last until a run is stopped", async () => {
+  const sandbox = await Sandbox.create({ instructionLimit: 1000 });
+  assert.throws(() => sandbox.execute("kept = 1; error('x')"), LuaRuntimeError);
+  assert.equal(sandbox.eval("return kept").value, 1);
+  assert.throws(() => sandbox.execute("while true do end"), LimitError);
+  assert.equal(sandbox.eval("return kept").value, null);
+  assert.throws(() => sandbox.execute("airsstack.proc.exit(4)"), (error) => error instanceof ExitError && error.code === 4);
+});
+
+test("a script sees only the variables, input and directories that it is given", async (context) => {
+  const path = scratch(context);
+  const sandbox = await Sandbox.create({ env: { WHO: "me" }, directories: [{ path, at: "/out", writable: true }] });
+  const source = "local a = airsstack; a.fs.write('out/f', a.stdio.read()); a.stdio.error('é'); return a.env.all()";
+  const { value, stderr, usage } = sandbox.eval(source, { stdin: "input" });
+  assert.deepEqual([value, stderr, readFileSync(`${path}/f`, "utf8")], [{ WHO: "me" }, "é", "input"]);
+  assert.ok(usage.instructions > 0 && usage.peakMemory > 0);
+  const bare = await Sandbox.create(presets.trusted);
+  assert.throws(() => bare.call("airsstack.fs.read", `${path}/f`), { kind: "denied", message: /none are granted/ });
+});
+
+test("output stops at its limit, which a script cannot catch", async () => {
+  const sandbox = await Sandbox.create({ outputLimit: 5 });
+  assert.throws(() => sandbox.execute("while true do pcall(print, 'ab') end"), { kind: "output", stdout: "ab\nab" });
+  assert.equal(sandbox.execute("print('full')").stdout, "full\n");
+});
+
+test("a host function cannot re-enter its own sandbox", async () => {
+  const sandbox = await Sandbox.create({ functions: { host: { again: () => sandbox.eval("return 1") } } });
+  assert.throws(() => sandbox.execute("airsstack.host.again()"), /already running/);
+});
+
+test("bad options are refused", async () => {
+  await assert.rejects(Sandbox.create({ memoryLimt: 1 }), /unknown option `memoryLimt`/);
+  await assert.rejects(Sandbox.create({ instructionLimit: -1 }), RangeError);
+  await assert.rejects(Sandbox.create({ functions: { json: { f() {} } } }), /would hide a built-in/);
+  await assert.rejects(WorkerSandbox.create({ timeout: NaN }), RangeError);
+  await assert.rejects(WorkerSandbox.create({ language: "most" }), /most/);
+});
+
+test("a worker serves calls in turn, with host functions and typed errors", async (context) => {
+  const sandbox = await WorkerSandbox.create({ timeout: null, functionsUrl: new URL("functions.js", import.meta.url) });
+  context.after(() => sandbox.close());
+  const [, run] = await Promise.all([
+    sandbox.execute("function sum(n) for i = 1, 5000 do print(i) end return airsstack.host.add(n, 1) end"),
+    sandbox.call("sum", 41),
+  ]);
+  assert.deepEqual([run.value, run.stdout.split("\n").length], [42, 5001]);
+  await assert.rejects(sandbox.execute("\nerror('x')"), { name: "LuaRuntimeError", line: 2 });
+});
+
+test("a timeout ends a library call, keeps the output and leaves the sandbox usable", async (context) => {
+  const sandbox = await WorkerSandbox.create({ timeout: 5000 });
+  context.after(() => sandbox.close());
+  await assert.rejects(sandbox.execute(`print(1) print(2) ${ENDLESS_MATCH}`), { kind: "timeout", stdout: "1\n2\n" });
+  assert.equal((await sandbox.eval("return 6 * 7")).value, 42);
+});
+
+test("closing a worker ends its run and refuses later ones", async () => {
+  const sandbox = await WorkerSandbox.create({ timeout: null });
+  const run = sandbox.execute(ENDLESS_MATCH);
+  setImmediate(() => sandbox.close());
+  await assert.rejects(run, { name: "SandboxError", message: "the sandbox was closed" });
+  await assert.rejects(sandbox.eval("return 1"), /is closed/);
+});

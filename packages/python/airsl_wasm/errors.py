@@ -1,0 +1,81 @@
+"""The ways that a run can fail."""
+
+import re
+from typing import Literal
+
+from .run import Usage
+
+_POSITION = re.compile(r"^\s*(.+?):(\d+): ", re.MULTILINE)
+
+
+class LuaError(Exception):
+    """A run that did not return. It carries what the script wrote before."""
+
+    kind: str
+    stdout = b""
+    stderr = b""
+    usage = Usage(fuel=0)
+
+    def __init__(self, message: str, traceback: str = "") -> None:
+        super().__init__(message)
+        self.traceback = traceback
+        position = _POSITION.search(message if self.kind == "syntax" else traceback)
+        self.file = position[1] if position else None
+        self.line = int(position[2]) if position else None
+
+
+class LuaSyntaxError(LuaError):
+    kind = "syntax"
+
+
+class LuaRuntimeError(LuaError):
+    kind = "runtime"
+
+
+class DeniedError(LuaError):
+    """The script did not catch a refusal."""
+
+    kind = "denied"
+
+
+class ConversionError(LuaError):
+    """The script's result has no Python form."""
+
+    kind = "conversion"
+
+
+class SandboxError(LuaError):
+    """The component trapped."""
+
+    kind = "sandbox"
+
+
+class ExitError(LuaError):
+    """The script called `proc.exit` or `os.exit`."""
+
+    kind = "exit"
+
+    def __init__(self, code: int) -> None:
+        super().__init__(f"the script exited with code {code}")
+        self.code = code
+
+
+_LIMITS = {
+    "instructions": "instruction limit of {}",
+    "fuel": "fuel limit of {}",
+    "memory": "memory limit of {} bytes",
+    "output": "output limit of {} bytes",
+}
+
+
+class LimitError(LuaError):
+    """`kind` names the limit."""
+
+    def __init__(
+        self,
+        kind: Literal["instructions", "fuel", "memory", "output"],
+        limit: int | None,
+        traceback: str = "",
+    ) -> None:
+        self.kind = kind
+        super().__init__(f"the script exceeded its {_LIMITS[kind].format(limit)}", traceback)

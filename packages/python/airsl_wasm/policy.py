@@ -1,0 +1,66 @@
+"""What a script may reach, and how much it may use."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, get_args
+
+Language = Literal["minimal", "restricted", "full"]
+
+# A negative or oversized number would wrap around on its way to wasmtime.
+_LARGEST_LIMIT = 2**55
+
+
+@dataclass(frozen=True)
+class Directory:
+    """A directory for `fs`, `io` and `require`. Scripts find it `at` its absolute path."""
+
+    path: str | os.PathLike[str]
+    at: str | None = None
+    writable: bool = False
+
+    @property
+    def seen_at(self) -> str:
+        return self.at or os.path.abspath(self.path)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Policy:
+    """The defaults are those of `CONFINED`. A limit of `None` is no limit."""
+
+    language: Language = "restricted"
+    memory_limit: int | None = 64 << 20
+    """Bytes of Lua heap. The whole instance may take three times this, plus 64 MiB."""
+    instruction_limit: int | None = 100_000_000
+    """Lua instructions in one run."""
+    fuel: int | Literal["auto"] | None = "auto"
+    """All work in one run. "auto" is 200 for each instruction, and at least 2,000,000,000."""
+    output_limit: int | None = 16 << 20
+    """Bytes of stdout and stderr in one run."""
+    env: Mapping[str, str] = field(default_factory=dict)
+    """All the variables that scripts see."""
+    directories: Sequence[Directory] = ()
+
+    def __post_init__(self) -> None:
+        if self.language not in get_args(Language):
+            raise ValueError(f"language must be one of {', '.join(get_args(Language))}")
+        for name in ("memory_limit", "instruction_limit", "fuel", "output_limit"):
+            limit = getattr(self, name)
+            if limit is None or (name, limit) == ("fuel", "auto"):
+                continue
+            if type(limit) is not int or not 0 < limit <= _LARGEST_LIMIT:
+                raise ValueError(f"{name} must be a whole number from 1 to 2**55, or None")
+
+    @property
+    def fuel_limit(self) -> int | None:
+        """`fuel`, with "auto" worked out."""
+        if self.fuel != "auto":
+            return self.fuel
+        if self.instruction_limit is None:
+            return None
+        return max(200 * self.instruction_limit, 2_000_000_000)
+
+
+PURE = Policy(language="minimal", memory_limit=16 << 20, instruction_limit=10_000_000)
+CONFINED = Policy()
+TRUSTED = Policy(language="full", memory_limit=None, instruction_limit=None)

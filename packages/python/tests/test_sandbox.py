@@ -1,0 +1,93 @@
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from airsl_wasm import TRUSTED, DeniedError, Directory, LimitError, LuaRuntimeError, Policy, Sandbox
+
+
+@pytest.mark.parametrize(
+    "value", [None, True, -1, 1.0, 2**63 - 1, "é\0", b"\xff", [], {"a": [{}]}, {7: "x"}]
+)
+def test_a_value_keeps_its_type_on_the_way_in_and_out(value):
+    with Sandbox() as sandbox:
+        assert sandbox.load("return { same = function(x) return x end }").value == ["same"]
+        assert repr(sandbox.call("same", value).value) == repr(value)
+
+
+def test_fuel_ends_a_library_call_and_the_next_run_starts_afresh():
+    sandbox = Sandbox(Policy(fuel=5_000_000))
+    sandbox.execute("kept = 1")
+    assert sandbox.eval("return kept").value == 1
+    with pytest.raises(LimitError, match="fuel limit of 5000000") as raised:
+        sandbox.execute('print("go") pcall(string.find, ("a"):rep(200), ("a-"):rep(20) .. "b")')
+    error = raised.value
+    assert (error.kind, error.stdout, error.usage.fuel) == ("fuel", b"go\n", 5_000_000)
+    assert sandbox.eval("return kept").value is None
+
+
+def test_usage_grows_with_the_work():
+    small, large = (Sandbox().execute(f"for i = 1, {n} do end").usage for n in (10, 100_000))
+    assert small.instructions < 100_000 <= large.instructions
+    assert 0 < small.fuel < large.fuel
+
+
+def test_a_script_sees_only_the_variables_and_directories_that_it_is_given(tmp_path):
+    policy = Policy(env={"WHO": "me"}, directories=[Directory(tmp_path, "/out", writable=True)])
+    source = "local a = airsstack; a.fs.write('/out/f', 'x') a.stdio.error('e') return a.env.all()"
+    run = Sandbox(policy).eval(source)
+    assert (run.value, run.stderr, (tmp_path / "f").read_text()) == ({"WHO": "me"}, b"e", "x")
+    with pytest.raises(DeniedError, match="none are granted"):
+        Sandbox(TRUSTED).call("airsstack.fs.read", str(tmp_path / "f"))
+
+
+def test_output_is_kept_only_up_to_its_limit():
+    sandbox = Sandbox(Policy(output_limit=5))
+    with pytest.raises(LimitError, match="output limit of 5 bytes") as raised:
+        sandbox.execute("for i = 1, 100 do print('ab') end")
+    assert raised.value.stdout == b"ab\nab"
+    assert sandbox.execute("print('full')").stdout == b"full\n"
+
+
+def test_a_host_function_cannot_re_enter_its_own_sandbox():
+    sandbox = Sandbox(functions={"host.again": lambda: sandbox.eval("return 1")})
+    with pytest.raises(LuaRuntimeError, match="already running"):
+        sandbox.execute("airsstack.host.again()")
+
+
+def test_a_script_cannot_catch_an_interrupt_in_a_host_function():
+    def interrupt():
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        Sandbox(functions={"host.wait": interrupt}).execute("pcall(airsstack.host.wait)")
+
+
+def test_threads_take_turns():
+    sandbox = Sandbox()
+    sandbox.execute("n = 0; function bump() n = n + 1; print(n); return n end")
+    with ThreadPoolExecutor(4) as pool:
+        runs = list(pool.map(sandbox.call, ["bump"] * 40))
+    assert sorted(run.value for run in runs) == list(range(1, 41))
+    assert all(int(run.stdout) == run.value for run in runs)
+
+
+def test_a_dropped_sandbox_is_freed():
+    def function():
+        return 1
+
+    alive = weakref.ref(function)
+    assert Sandbox(functions={"host.f": function}).call("airsstack.host.f").value == 1
+    del function
+    assert alive() is None
+
+
+def test_bad_settings_are_refused(tmp_path):
+    with pytest.raises(ValueError, match="memory_limit must be"):
+        Policy(memory_limit=-1)
+    with pytest.raises(ValueError, match="language must be"):
+        Policy(language="most")
+    with pytest.raises(ValueError, match="is not named"):
+        Sandbox(functions={"price": int})
+    with pytest.raises(OSError, match="cannot open the directory"):
+        Sandbox(Policy(directories=[Directory(tmp_path / "absent")]))

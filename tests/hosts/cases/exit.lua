@@ -1,0 +1,2 @@
+pcall(airsstack.proc.exit, 3)
+print("not reached")

@@ -1,0 +1,1 @@
+return { coroutine == nil, os == nil, io == nil, load == nil, debug == nil, string ~= nil }

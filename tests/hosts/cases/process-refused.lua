@@ -1,0 +1,1 @@
+airsstack.proc.run({ "true" })

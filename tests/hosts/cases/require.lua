@@ -1,0 +1,1 @@
+return { require("greeter").greet("you"), require("nested"), require("greeter") == require("greeter"), (pcall(require, "../secret")), (pcall(require, "absent")) }

@@ -1,0 +1,1 @@
+return { coroutine ~= nil, os.execute == nil, io == nil, load == nil, debug == nil, package == nil }

@@ -1,0 +1,5 @@
+local function inner()
+  error("no luck")
+end
+print("before")
+inner()
