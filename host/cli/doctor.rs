@@ -2,10 +2,10 @@
 
 use std::process::ExitCode;
 
-use airsl_wasm::{ChildEnvironment, MODULES, Script};
+use airsl_wasm::{ChildEnvironment, MODULES, Policy, Script};
 
 use crate::flags::{self, PolicyFlags};
-use crate::terminal::{Finished, say};
+use crate::terminal::{Finished, one_line, say};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -18,20 +18,23 @@ pub fn limit(value: Option<u64>, unit: &str) -> String {
     value.map_or("unlimited".into(), |value| format!("{value} {unit}"))
 }
 
+pub fn children(policy: &Policy) -> &'static str {
+    match policy.child_environment() {
+        ChildEnvironment::Granted => "granted variables and PATH",
+        _ => "the whole environment",
+    }
+}
+
 pub fn main(args: &Args) -> Finished {
     let policy = args.policy.resolve()?;
     let limits = policy.limits();
     // Asking the sandbox shows that it works on this machine, and warms the code cache.
-    let probe = flags::engine(airsl_wasm::Policy::pure()).and_then(|builder| builder.build());
+    let probe = flags::engine(Policy::pure()).and_then(|builder| builder.build());
     let version = probe.and_then(|engine| {
         engine
             .eval_to(&Script::from_source("return _VERSION"))
             .result
     });
-    let children = match policy.child_environment() {
-        ChildEnvironment::Granted => "granted variables and PATH",
-        _ => "the whole environment",
-    };
     say(concat!("airsl-wasm ", env!("CARGO_PKG_VERSION")))?;
     let rows = [
         (
@@ -56,9 +59,9 @@ pub fn main(args: &Args) -> Finished {
         ),
         ("output:", limit(limits.output(), "bytes")),
         ("disk:", limit(limits.disk(), "bytes")),
-        ("children get:", children.into()),
+        ("children get:", children(&policy).into()),
     ];
     rows.iter()
-        .try_for_each(|(label, value)| say(format!("  {label:<14}{value}")))?;
+        .try_for_each(|(label, value)| say(format!("  {label:<14}{}", one_line(value))))?;
     Ok(ExitCode::SUCCESS)
 }

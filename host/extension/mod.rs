@@ -1,1 +1,15 @@
-//! Plugins that declare what they need in a manifest.
+//! Plugins that say in a manifest what they need, and get no more than a ceiling allows.
+
+mod approver;
+mod error;
+mod host;
+mod loaded;
+mod manifest;
+mod negotiation;
+
+pub use self::approver::{Approver, DenyAll, ManifestApprover};
+pub use self::error::ExtensionError;
+pub use self::host::{ExtensionHost, LoadReport};
+pub use self::loaded::{Extension, Load};
+pub use self::manifest::Manifest;
+pub use self::negotiation::{Ceiling, Negotiation, Requested, Verdict};

@@ -122,6 +122,14 @@ impl PolicyLoader {
         Ok(loaded)
     }
 
+    pub(super) fn without_ceilings(&self) -> Self {
+        Self {
+            directory: None,
+            ceilings: Vec::new(),
+            ..self.clone()
+        }
+    }
+
     fn variables(&self) -> Result<Variables, PolicyError> {
         let mut variables = self.variables.clone();
         if variables.contains_key("TENANT") {
@@ -150,6 +158,7 @@ impl PolicyLoader {
                 path: path.clone(),
             })
         };
+        let of_directory = of_directory.filter(|file| !self.ceilings.contains(file));
         of_directory
             .iter()
             .chain(&self.ceilings)

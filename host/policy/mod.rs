@@ -6,11 +6,14 @@ pub(crate) mod error;
 mod file;
 mod grants;
 mod hosts;
+mod learn;
 mod limits;
 mod loaded;
 mod loader;
 pub(crate) mod parts;
 pub(crate) mod reader;
+mod review;
+mod tenants;
 pub mod units;
 pub(crate) mod vocabulary;
 
@@ -21,9 +24,12 @@ pub use self::compare::Excess;
 pub use self::error::PolicyError;
 pub use self::grants::{GrantSet, KvGrant};
 pub use self::hosts::{HostPattern, SecretHeader};
+pub use self::learn::PolicyLearner;
 pub use self::limits::ResourceLimits;
 pub use self::loaded::{LoadedPolicy, Origin, Setting};
 pub use self::loader::PolicyLoader;
+pub use self::review::PolicyReview;
+pub use self::tenants::TenantDirectory;
 
 /// Which of Lua's own libraries a script sees. Each surface contains the one before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

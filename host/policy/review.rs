@@ -1,0 +1,352 @@
+//! Validating a set of policy files, and finding what is valid but unwise.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use super::loader::{ceiling_in, entries};
+use super::parts::{CHILD_ENV, Grant, KV_NAMESPACE, UNRESTRICTED};
+use super::tenants::tenant_of;
+use super::{ChildEnvironment, LoadedPolicy, Origin, PolicyError, PolicyLoader};
+use crate::capabilities::files::resolve_root;
+
+/// Programs whose purpose is to run what their arguments say, less any version number.
+const INTERPRETERS: &[&str] = &[
+    "sh",
+    "ash",
+    "bash",
+    "busybox",
+    "csh",
+    "dash",
+    "fish",
+    "ksh",
+    "nu",
+    "pwsh",
+    "tcsh",
+    "zsh",
+    "airsl",
+    "airsl-wasm",
+    "awk",
+    "bun",
+    "deno",
+    "gawk",
+    "java",
+    "julia",
+    "lua",
+    "luajit",
+    "mawk",
+    "node",
+    "nodejs",
+    "npx",
+    "osascript",
+    "perl",
+    "php",
+    "pypy",
+    "python",
+    "Rscript",
+    "ruby",
+    "tclsh",
+    "doas",
+    "env",
+    "find",
+    "make",
+    "nice",
+    "nohup",
+    "ssh",
+    "su",
+    "sudo",
+    "timeout",
+    "xargs",
+];
+/// Stands for `$TENANT` in a file that belongs to no one tenant.
+const ANY_TENANT: &str = "TENANT";
+/// Tenants that all share a root would otherwise give a warning for every pair.
+const MOST_READERS_NAMED: usize = 5;
+
+/// What [`PolicyLoader::review`] found.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct PolicyReview {
+    /// The files that are valid.
+    pub valid: Vec<PathBuf>,
+    /// The faults, each once.
+    pub errors: Vec<PolicyError>,
+    /// Valid grants that deserve a second look: where each was set, and why.
+    pub warnings: Vec<(Origin, String)>,
+}
+
+struct Subject {
+    name: String,
+    loaded: LoadedPolicy,
+}
+
+#[derive(Default)]
+struct Reviewer {
+    review: PolicyReview,
+    subjects: Vec<Subject>,
+    seen: BTreeSet<PathBuf>,
+    /// Files and directories that no tenant should be able to change.
+    guarded: BTreeSet<PathBuf>,
+    directories: BTreeSet<PathBuf>,
+}
+
+impl PolicyLoader {
+    /// Validates policy files, and directories of them, as the tenants of one host.
+    ///
+    /// Each file is loaded as the tenant that it is named for, unless this loader has a tenant. It
+    /// warns where a tenant can write what another reads, can write to policy files, shares a `kv`
+    /// namespace, or may run a shell or an interpreter.
+    pub fn review(&self, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> PolicyReview {
+        let mut reviewer = Reviewer::default();
+        for path in paths {
+            let path = path.as_ref();
+            if !path.is_dir() {
+                reviewer.add_file(self, path, self.tenant.as_deref().or(tenant_of(path)));
+            } else if let Err(error) = reviewer.add_directory(self, path) {
+                reviewer.review.errors.push(error);
+            }
+        }
+        reviewer.finish()
+    }
+}
+
+impl Reviewer {
+    fn add_directory(
+        &mut self,
+        loader: &PolicyLoader,
+        directory: &Path,
+    ) -> Result<(), PolicyError> {
+        let mut files = entries(directory)?;
+        files.retain(|file| is_toml(file) && !file.is_dir());
+        if files.is_empty() {
+            return Err(PolicyError::new(format!(
+                "no policy files (*.toml) in `{}`",
+                directory.display()
+            )));
+        }
+        self.directories.extend(resolve_root(directory));
+        let ceiling = ceiling_in(directory)?;
+        let under_ceiling = loader.clone().directory(directory);
+        for file in &files {
+            match tenant_of(file) {
+                _ if !file.is_file() => {
+                    self.review.errors.push(PolicyError::unreadable(
+                        "policy",
+                        file,
+                        "it is not a regular file",
+                    ));
+                }
+                Some(tenant) => self.add_file(&under_ceiling, file, Some(tenant)),
+                None => {
+                    // A ceiling or a shared base is not run, so it only has to be valid.
+                    let loaded = loader.without_ceilings().tenant(ANY_TENANT).load(file);
+                    self.record(file, loaded);
+                    let is_base = file
+                        .file_name()
+                        .is_some_and(|name| name.as_encoded_bytes().starts_with(b"_"));
+                    if !is_base && ceiling.as_ref() != Some(file) {
+                        let advice = "no tenant can have this file's name; rename it, or start it with `_` if it is a shared base";
+                        self.review
+                            .warnings
+                            .push((Origin::File(file.clone(), 1), advice.into()));
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn add_file(&mut self, loader: &PolicyLoader, file: &Path, tenant: Option<&str>) {
+        // Two tenants may be links to one file, so only the directory is resolved.
+        let parent = Path::new(".").join(file.parent().unwrap_or(file));
+        let place = resolve_root(&parent)
+            .unwrap_or(parent)
+            .join(file.file_name().unwrap_or_default());
+        if !self.seen.insert(place) {
+            return;
+        }
+        let loaded = loader
+            .clone()
+            .tenant(tenant.unwrap_or(ANY_TENANT))
+            .load(file);
+        if let Some(loaded) = self.record(file, loaded) {
+            let name = tenant.map_or_else(|| file.display().to_string(), str::to_owned);
+            self.subjects.push(Subject { name, loaded });
+        }
+    }
+
+    fn record(
+        &mut self,
+        file: &Path,
+        loaded: Result<LoadedPolicy, PolicyError>,
+    ) -> Option<LoadedPolicy> {
+        let loaded = loaded
+            .map_err(|error| self.review.errors.push(error))
+            .ok()?;
+        self.review.valid.push(file.into());
+        self.guarded.extend(loaded.files().filter_map(resolve_root));
+        Some(loaded)
+    }
+
+    fn finish(mut self) -> PolicyReview {
+        // A broken ceiling or base fails every tenant in the same words.
+        let mut reported = BTreeSet::new();
+        self.review
+            .errors
+            .retain(|error| reported.insert(error.to_string()));
+        self.guarded.extend(self.directories.iter().cloned());
+        let mut readers: BTreeMap<&Path, Vec<usize>> = BTreeMap::new();
+        let mut namespaces = BTreeMap::new();
+        for (index, subject) in self.subjects.iter().enumerate() {
+            let grants = subject.loaded.policy.grants();
+            let everything = grants.is_unrestricted().then_some(Path::new("/"));
+            for root in grants.read_roots().chain(everything) {
+                readers.entry(root).or_default().push(index);
+            }
+        }
+        let stores: BTreeSet<_> = self
+            .subjects
+            .iter()
+            .filter_map(|subject| subject.loaded.policy.grants().kv()?.file.clone())
+            .collect();
+        let mut warnings = Vec::new();
+        for (index, Subject { name, loaded }) in self.subjects.iter().enumerate() {
+            let grants = loaded.policy.grants();
+            let mut warn = |key, value: &str, text: String| {
+                warnings.push((loaded.origin(key, value), format!("`{name}` {text}")));
+            };
+            if grants.is_unrestricted() {
+                warn(
+                    UNRESTRICTED,
+                    "",
+                    "is unrestricted: it can write to policy files and to every tenant's data"
+                        .into(),
+                );
+                continue;
+            }
+            for grant in Grant::all_of(grants) {
+                for text in self.concerns(index, &grant, &readers, &stores) {
+                    warn(grant.key(), &grant.to_string(), text);
+                }
+            }
+            if loaded.policy.child_environment == ChildEnvironment::Inherit
+                && grants.programs().next().is_some()
+            {
+                warn(
+                    CHILD_ENV,
+                    "",
+                    "gives its child processes every variable of the host, secrets included".into(),
+                );
+            }
+            if let Some(kv) = grants.kv()
+                && let Some(other) = namespaces.insert((&kv.file, &kv.namespace), name)
+            {
+                warn(
+                    KV_NAMESPACE,
+                    "",
+                    format!(
+                        "can write the kv namespace `{}`, which `{other}` reads",
+                        kv.namespace
+                    ),
+                );
+            }
+        }
+        self.review.warnings.extend(warnings);
+        self.review
+    }
+
+    fn concerns(
+        &self,
+        subject: usize,
+        grant: &Grant,
+        readers: &BTreeMap<&Path, Vec<usize>>,
+        stores: &BTreeSet<PathBuf>,
+    ) -> Vec<String> {
+        let mut concerns = Vec::new();
+        if let Grant::Write(root) = grant {
+            let names = self.other_readers(subject, root, readers);
+            if !names.is_empty() {
+                concerns.push(format!(
+                    "can write `{grant}`, which overlaps what {} can read",
+                    names.join(", ")
+                ));
+            }
+            let is_new_tenant = is_toml(root)
+                && root
+                    .parent()
+                    .is_some_and(|parent| self.directories.contains(parent));
+            if let Some(file) = first_under(&self.guarded, root).or(is_new_tenant.then_some(root)) {
+                concerns.push(format!("can write to policy files: `{}`", file.display()));
+            }
+        }
+        if let Grant::Read(root) | Grant::Write(root) = grant
+            && let Some(store) = first_under(stores, root)
+        {
+            concerns.push(format!(
+                "has a root that holds the kv store `{}`",
+                store.display()
+            ));
+        }
+        if let Grant::Program(program) = grant {
+            if is_interpreter(program) {
+                concerns.push(format!(
+                    "may run `{program}`, a shell or interpreter, and so anything at all"
+                ));
+            }
+            let grants = self.subjects[subject].loaded.policy.grants();
+            if program.contains('/')
+                && resolve_root(Path::new(program)).is_some_and(|file| grants.can_write(&file))
+            {
+                concerns.push(format!(
+                    "can both write and run `{program}`, and so run anything at all"
+                ));
+            }
+        }
+        concerns
+    }
+
+    /// The other tenants with a read root above, at or below `root`.
+    fn other_readers(
+        &self,
+        subject: usize,
+        root: &Path,
+        readers: &BTreeMap<&Path, Vec<usize>>,
+    ) -> Vec<String> {
+        let above = root.ancestors().filter_map(|above| readers.get(above));
+        let below = readers
+            .range(root..)
+            .take_while(|(read, _)| read.starts_with(root));
+        let mut others = BTreeSet::new();
+        for reader in above
+            .chain(below.map(|(_, who)| who))
+            .flatten()
+            .filter(|reader| **reader != subject)
+        {
+            others.insert(*reader);
+            if others.len() > MOST_READERS_NAMED {
+                break;
+            }
+        }
+        let name = |(position, reader): (usize, usize)| match position {
+            MOST_READERS_NAMED => "and more".into(),
+            _ => format!("`{}`", self.subjects[reader].name),
+        };
+        others.into_iter().enumerate().map(name).collect()
+    }
+}
+
+fn first_under<'a>(paths: &'a BTreeSet<PathBuf>, root: &Path) -> Option<&'a PathBuf> {
+    paths
+        .range(root.to_owned()..)
+        .next()
+        .filter(|path| path.starts_with(root))
+}
+
+fn is_toml(file: &Path) -> bool {
+    file.extension()
+        .is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
+}
+
+fn is_interpreter(program: &str) -> bool {
+    let name = program.rsplit('/').next().unwrap_or(program);
+    INTERPRETERS.contains(&name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.'))
+}
