@@ -20,9 +20,10 @@ pub(super) fn check_assignment(name: &str, value: Option<&str>) -> Result<(), Fa
     Ok(())
 }
 
+/// As in airsl, a value that is not UTF-8 counts as unset.
 fn host_variable(name: &str) -> Option<String> {
     check_assignment(name, None).ok()?;
-    Some(std::env::var_os(name)?.to_string_lossy().into())
+    std::env::var(name).ok()
 }
 
 impl variables::Host for Host {
@@ -43,9 +44,10 @@ impl variables::Host for Host {
         gate.pass(&[], async {
             let grants = gate.blueprint.policy.grants();
             let mut all: BTreeMap<String, Option<String>> = if grants.is_unrestricted() {
-                let text = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
                 std::env::vars_os()
-                    .map(|(name, value)| (text(name), Some(text(value))))
+                    .filter_map(|(name, value)| {
+                        Some((name.into_string().ok()?, value.into_string().ok()))
+                    })
                     .collect()
             } else {
                 grants

@@ -4,11 +4,18 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
 
-use airsl_wasm::{EngineBuilder, Profile, Usage};
+use airsl_wasm::{EngineBuilder, Outcome, Profile, Usage};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use serde::Serialize;
 
 use crate::profile;
 use crate::terminal::Failure;
+
+const REPORT_FORMAT: u32 = 1;
+const STDERR_PATIENCE: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 #[group(id = "accounting")]
@@ -36,12 +43,14 @@ struct Output<'a> {
 impl<'a> Output<'a> {
     fn open(path: Option<&'a Path>, append: bool) -> Result<Option<Self>, Failure> {
         let open = |path| {
-            let file = File::options()
-                .create(true)
-                .write(true)
-                .append(append)
-                .truncate(!append)
-                .open(path);
+            // Always written at its end, as it may be where the script's stdout leads too.
+            let opened = File::options().create(true).append(true).open(path);
+            let file = opened.and_then(|file| {
+                if !append && file.metadata()?.is_file() {
+                    file.set_len(0)?;
+                }
+                Ok(file)
+            });
             Ok(Self {
                 path,
                 file: file
@@ -107,20 +116,64 @@ impl<'a> Accounting<'a> {
 
     pub fn close(&self, usage: &Usage) -> Result<(), Failure> {
         if let Some(report) = &self.report {
+            let object = Report {
+                format: REPORT_FORMAT,
+                usage,
+            };
             report.write(|mut file| {
-                file.write_all((serde_json::to_string(usage)? + "\n").as_bytes())
+                file.write_all((serde_json::to_string(&object)? + "\n").as_bytes())
             })?;
         }
+        let mut summary = String::new();
         if let Some(flame_graph) = &self.flame_graph {
             let stacks = self.profile.stacks();
-            io::stderr().write_all(profile::table(&stacks).as_bytes())?;
+            summary += &profile::table(&stacks);
             flame_graph.write(|file| profile::write_flame_graph(&stacks, file))?;
         }
         if self.stats {
-            io::stderr().write_all(stats(usage).as_bytes())?;
+            summary += &stats(usage);
+        }
+        if !summary.is_empty() {
+            unless_stderr_stalls(usage, move || io::stderr().write_all(summary.as_bytes()))
+                .transpose()?;
         }
         Ok(())
     }
+}
+
+#[derive(Serialize)]
+struct Report<'a> {
+    format: u32,
+    #[serde(flatten)]
+    usage: &'a Usage,
+}
+
+/// Does `work`, which writes to stderr after a run. `None` if it was given up.
+///
+/// A time limit or a signal has to end the process even if nobody is reading its stderr.
+pub fn unless_stderr_stalls<T: Send + 'static>(
+    usage: &Usage,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Option<T> {
+    if usage.limits.timeout().is_none() && usage.outcome != Outcome::Cancelled {
+        return Some(work());
+    }
+    let (done, result) = mpsc::channel();
+    std::thread::Builder::new()
+        .spawn(move || done.send(work()))
+        .ok()?;
+    loop {
+        match result.recv_timeout(STDERR_PATIENCE) {
+            Err(RecvTimeoutError::Timeout) if stderr_has_room() => {}
+            ended => return ended.ok(),
+        }
+    }
+}
+
+fn stderr_has_room() -> bool {
+    let stderr = io::stderr();
+    let watched = &mut [PollFd::new(&stderr, PollFlags::OUT)];
+    poll(watched, Some(&Timespec::default())).is_ok_and(|ready| ready > 0)
 }
 
 /// `1234567` as `1,234,567`.
@@ -137,7 +190,7 @@ fn stats(usage: &Usage) -> String {
         let limit = limit.map_or(String::new(), |limit| format!(" of {}", grouped(limit)));
         format!("{label:<14}{}{limit}{unit}\n", grouped(used))
     };
-    let milliseconds = |time: std::time::Duration| time.as_millis() as u64;
+    let milliseconds = |time: Duration| time.as_millis() as u64;
     [
         format!("{:<14}{}\n", "outcome:", usage.outcome),
         row("fuel:", usage.fuel, "", limits.fuel()),

@@ -13,6 +13,8 @@ pub(crate) const DISK_CHANGE: u64 = 300_000;
 pub(crate) const SPAWN: u64 = 6_000_000;
 /// One byte read or written.
 pub(crate) const BYTE: u64 = 4;
+/// One byte put in a file, on top of that: it has to reach the disk.
+pub(crate) const STORED_BYTE: u64 = 8;
 /// One byte of a name that the host examines, audits and may quote.
 pub(crate) const NAME_BYTE: u64 = 60;
 /// One byte of a value that the host decodes or encodes.

@@ -3,9 +3,13 @@
 //! A trapped component cannot be entered again, but wasmtime's core dump still names its core
 //! instance, which exports one function for this. What it answers is as untrusted as the rest.
 
+use std::sync::Arc;
+
 use wasmtime::{Store, WasmCoreDump};
 
-use super::Host;
+use super::meter::Meter;
+use super::{Host, Stop};
+use crate::ResourceLimits;
 
 const EXPORT: &str = "airsl_post_mortem";
 /// Enough for a traceback. It is not billed, and a guest that wants more gets no hearing.
@@ -23,12 +27,16 @@ pub(super) async fn examine(store: &mut Store<Host>, trap: &wasmtime::Error) -> 
     let Some(dump) = trap.downcast_ref::<WasmCoreDump>() else {
         return PostMortem::default();
     };
+    // A stopped meter refuses every host call and all further fuel; the run's own is left as it was.
+    let gate = Arc::clone(&store.data().gate);
+    let mut stopped = Meter::new(ResourceLimits::none(), None, 0);
+    stopped.stop(Stop::Fuel);
+    let billed = std::mem::replace(&mut *gate.meter(), stopped);
     // The trap may have come while the stack was being moved. The counters are sound regardless.
     let counters = ask(store, dump, false).await;
-    ask(store, dump, true)
-        .await
-        .or(counters)
-        .unwrap_or_default()
+    let report = ask(store, dump, true).await.or(counters);
+    *gate.meter() = billed;
+    report.unwrap_or_default()
 }
 
 async fn ask(

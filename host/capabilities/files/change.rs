@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 
 use cap_std::fs::{DirBuilder, DirBuilderExt, OpenOptions, OpenOptionsExt};
 use rand::distr::{Alphanumeric, SampleString};
+use rustix::io::Errno;
 
-use super::open_file::{CHUNK_BYTES, OpenFile};
+use super::open_file::{CHUNK_BYTES, OpenFile, check_room};
 use super::place::{self, Place};
 use super::resolve::{resolve, resolve_entry, resolve_for_writing};
 use super::{resolve_with, tree};
@@ -43,7 +44,7 @@ pub(super) async fn write(
         DISK_CHANGE
     })?;
     // Before opening, so that a write that does not fit truncates nothing.
-    gate.meter().take_disk(data.len() as u64)?;
+    check_room(gate, data.len() as u64)?;
     let mut options = OpenOptions::new();
     let file = match mode {
         WriteMode::Replace => {
@@ -73,6 +74,11 @@ async fn write_atomically(gate: &Gate, path: &Path, data: &[u8]) -> Result<(), F
     let failed = |cause| Fault::io(path, &cause);
     gate.charge(2 * DISK_CHANGE)?;
     let (target, name) = (Place::of(path).map_err(failed)?, random_name(".airsl-"));
+    let old = target.metadata().ok();
+    // If the directory is a root, the temporary file would lie outside it.
+    if old.as_ref().is_some_and(|old| old.is_dir()) {
+        return Err(failed(Errno::ISDIR.into()));
+    }
     let scratch = Scratch(Place {
         parent: target.parent.try_clone().map_err(failed)?,
         name: name.as_ref(),
@@ -83,7 +89,7 @@ async fn write_atomically(gate: &Gate, path: &Path, data: &[u8]) -> Result<(), F
             .0
             .open(OpenOptions::new().write(true).create_new(true)),
     )?;
-    if let Some(old) = target.metadata().ok().filter(|old| old.is_file()) {
+    if let Some(old) = old.filter(|old| old.is_file()) {
         let mode = cap_std::fs::PermissionsExt::mode(&old.permissions()) & PERMISSION_BITS;
         file.file
             .set_permissions(std::fs::Permissions::from_mode(mode))
@@ -128,7 +134,7 @@ pub(super) async fn copy(gate: &Gate, source: &Path, target: &Path) -> Result<()
     if !from.metadata.is_file() {
         return Err(from.fault(&io::Error::other("it is not a regular file")));
     }
-    gate.meter().take_disk(from.metadata.len())?;
+    check_room(gate, from.metadata.len())?;
     let mode = from.metadata.mode() & PERMISSION_BITS;
     // Not truncated on opening: it may be the source under another name.
     let to = OpenFile::open(
@@ -147,16 +153,11 @@ pub(super) async fn copy(gate: &Gate, source: &Path, target: &Path) -> Result<()
         });
         emptied.map_err(|cause| to.fault(&cause))?;
     }
-    let mut counted = from.metadata.len();
     loop {
         let chunk = from.read(gate, CHUNK_BYTES).await?;
         if chunk.is_empty() {
             return Ok(());
         }
-        // The source may have grown since it was measured.
-        gate.meter()
-            .take_disk((chunk.len() as u64).saturating_sub(counted))?;
-        counted = counted.saturating_sub(chunk.len() as u64);
         to.write(gate, &chunk).await?;
     }
 }
@@ -168,11 +169,12 @@ pub(super) fn rename(gate: &Gate, source: &Path, target: &Path, links: Links) ->
     );
     gate.permit("fs.rename", Need::WriteTree(&source))?;
     permit(gate, "fs.rename", Need::WriteTree(&target))?;
-    let renamed = Place::of(&source).and_then(|from| {
-        let to = Place::of(&target)?;
-        from.parent.rename(from.name, &to.parent, to.name)
-    });
-    renamed.map_err(|cause| Fault::io(&source, &cause))
+    let from = Place::of(&source)
+        .and_then(|from| from.metadata().map(|_| from))
+        .map_err(|cause| Fault::io(&source, &cause))?;
+    Place::of(&target)
+        .and_then(|to| from.parent.rename(from.name, &to.parent, to.name))
+        .map_err(|cause| Fault::io(&target, &cause))
 }
 
 pub(super) fn temporary(gate: &Gate, directory: bool) -> Result<PathBuf, Fault> {

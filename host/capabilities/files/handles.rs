@@ -2,14 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::io::{Seek, SeekFrom};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use cap_std::fs::OpenOptions;
-use rustix::fs::OFlags;
 use rustix::io::Errno;
 
-use super::open_file::OpenFile;
+use super::open_file::{OpenFile, check_room};
 use super::resolve::{resolve, resolve_for_writing};
 use crate::capabilities::processes::Pipe;
 use crate::sandbox::wit::files::{Handle, OpenMode, Origin};
@@ -77,24 +75,6 @@ pub(super) async fn open(gate: &Gate, spelt: &Path, mode: OpenMode) -> Result<Op
         gate.charge(DISK_CHANGE)?;
     }
     let creates = !matches!(mode, Read | ReadUpdate);
-    // Names such as /dev/stdout lead to pipes, which have no real path to check or to open.
-    if gate.blueprint.policy.grants().is_unrestricted()
-        && (spelt.starts_with("/dev") || spelt.starts_with("/proc"))
-    {
-        let mut options = std::fs::File::options();
-        options
-            .read(reads)
-            .write(writes)
-            .append(appends)
-            .create(creates)
-            .truncate(truncates);
-        return OpenFile::new(
-            spelt,
-            options
-                .custom_flags(OFlags::NONBLOCK.bits().cast_signed())
-                .open(spelt),
-        );
-    }
     let mut options = OpenOptions::new();
     options
         .read(reads)
@@ -129,8 +109,8 @@ pub(super) async fn write(gate: &Gate, file: &OpenFile, data: &[u8]) -> Result<(
         .disk()
         .and_then(|_| hole())
         .unwrap_or(0);
-    gate.meter()
-        .take_disk(hole.saturating_add(data.len() as u64))?;
+    check_room(gate, hole.saturating_add(data.len() as u64))?;
+    gate.meter().take_disk(hole)?;
     file.write(gate, data).await
 }
 

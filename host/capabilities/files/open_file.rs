@@ -9,9 +9,9 @@ use std::time::Duration;
 use cap_std::fs::OpenOptions;
 use rustix::io::Errno;
 
-use super::place::Place;
+use super::place;
 use crate::capabilities::descriptor;
-use crate::sandbox::{BYTE, Fault, Gate, SYSTEM_CALL, per};
+use crate::sandbox::{BYTE, Fault, Gate, STORED_BYTE, SYSTEM_CALL, Stop, per};
 
 /// The most that is read or written between two looks at the budget.
 pub(crate) const CHUNK_BYTES: usize = 256 * 1024;
@@ -33,8 +33,7 @@ impl OpenFile {
     ) -> Result<Self, Fault> {
         gate.charge(3 * SYSTEM_CALL)?;
         loop {
-            let opened = Place::of(path).and_then(|place| place.open(options));
-            match opened {
+            match place::open_file(path, options) {
                 // A FIFO cannot be opened for writing until it has a reader.
                 Err(cause)
                     if Errno::from_io_error(&cause) == Some(Errno::NXIO) && is_fifo(path) =>
@@ -95,21 +94,33 @@ impl OpenFile {
         }
     }
 
-    /// The caller has counted `bytes` against the disk limit.
+    /// Counts `bytes` against the disk limit, and writes them.
     pub async fn write(&self, gate: &Gate, bytes: &[u8]) -> Result<(), Fault> {
+        gate.meter().take_disk(bytes.len() as u64)?;
         if !self.metadata.is_file() {
             return descriptor::write(gate, self.file.as_fd(), bytes)
                 .await?
                 .map_err(|cause| self.fault(&cause));
         }
         for chunk in bytes.chunks(CHUNK_BYTES) {
-            gate.charge(SYSTEM_CALL)?;
+            gate.charge(SYSTEM_CALL + per(STORED_BYTE, chunk.len()))?;
             gate.take_turns().await;
             (&self.file)
                 .write_all(chunk)
                 .map_err(|cause| self.fault(&cause))?;
         }
         Ok(())
+    }
+}
+
+/// Stops the run unless `bytes` more fit the disk limit. Nothing is counted until it is written.
+pub(super) fn check_room(gate: &Gate, bytes: u64) -> Result<(), Stop> {
+    let mut meter = gate.meter();
+    match meter.limits.disk() {
+        Some(limit) if meter.disk_bytes.saturating_add(bytes) > limit => {
+            Err(meter.stop(Stop::Disk))
+        }
+        _ => Ok(()),
     }
 }
 

@@ -10,6 +10,9 @@ use std::path::Path;
 
 use cap_fs_ext::{DirExt, FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncExt};
 use cap_std::fs::{Dir, Metadata, OpenOptions};
+use rustix::io::Errno;
+
+use super::resolve::names_descriptor;
 
 /// One name in a directory that is held open.
 pub(super) struct Place<'a> {
@@ -24,8 +27,17 @@ fn descend(path: &Path, mut enter: impl FnMut(&Dir, &OsStr) -> io::Result<Dir>) 
         .try_fold(top, |directory, name| enter(&directory, name))
 }
 
+/// A link that leads nowhere is refused for being a link; what it lacks is the better reason.
+fn explain(path: &Path, cause: io::Error) -> io::Error {
+    match Errno::from_io_error(&cause) {
+        Some(Errno::LOOP | Errno::NOTDIR) => path.metadata().err().unwrap_or(cause),
+        _ => cause,
+    }
+}
+
 pub(super) fn open_directory(path: &Path) -> io::Result<Dir> {
     descend(path, |directory, name| directory.open_dir_nofollow(name))
+        .map_err(|cause| explain(path, cause))
 }
 
 /// Opens `path`, calling `create` to make each directory on the way that is missing.
@@ -44,6 +56,18 @@ pub(super) fn make_directories(
                 created => created.and_then(|()| directory.open_dir_nofollow(name)),
             })
     })
+}
+
+/// Never blocks, even on a FIFO.
+pub(super) fn open_file(path: &Path, options: &mut OpenOptions) -> io::Result<File> {
+    if names_descriptor(path) {
+        let authority = cap_std::ambient_authority();
+        return cap_std::fs::File::open_ambient_with(path, options.nonblock(true), authority)
+            .map(cap_std::fs::File::into_std);
+    }
+    Place::of(path)?
+        .open(options)
+        .map_err(|cause| explain(path, cause))
 }
 
 impl<'a> Place<'a> {

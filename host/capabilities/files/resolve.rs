@@ -9,9 +9,69 @@ use crate::sandbox::{Fault, Gate, NAME_BYTE, SYSTEM_CALL, per};
 /// As many as Linux follows.
 const MAX_LINKS: usize = 40;
 
+#[derive(Clone, Copy, PartialEq)]
+enum Found {
+    Directory,
+    Other,
+    /// Also a link that leads nowhere.
+    Nothing,
+    /// `..` came after something that is not a directory.
+    NoWayUp,
+}
+
+/// Links are followed here and not by the system, so that each look-up is paid for.
+struct Walk<Step> {
+    /// Told of each path that is looked up.
+    step: Step,
+    links_left: usize,
+}
+
+impl<E, Step: FnMut(&Path) -> Result<(), E>> Walk<Step> {
+    /// Moves `real`, a directory, along `path`.
+    fn along(&mut self, real: &mut PathBuf, path: &Path) -> Result<Found, E> {
+        let mut found = Found::Directory;
+        for component in path.components() {
+            match component {
+                Component::ParentDir if found == Found::Directory => drop(real.pop()),
+                Component::ParentDir => return Ok(Found::NoWayUp),
+                Component::CurDir => {}
+                Component::RootDir | Component::Prefix(_) => real.push(component),
+                Component::Normal(name) => {
+                    real.push(name);
+                    found = match found {
+                        Found::Directory => self.look_up(real)?,
+                        _ => Found::Nothing,
+                    };
+                }
+            }
+        }
+        Ok(found)
+    }
+
+    /// Replaces `path` with its target if it is a link that has one.
+    fn look_up(&mut self, path: &mut PathBuf) -> Result<Found, E> {
+        (self.step)(path)?;
+        match path.symlink_metadata() {
+            Ok(metadata) if metadata.is_dir() => return Ok(Found::Directory),
+            Ok(metadata) if !metadata.is_symlink() => return Ok(Found::Other),
+            Ok(_) if self.links_left > 0 => self.links_left -= 1,
+            _ => return Ok(Found::Nothing),
+        }
+        let (Ok(link), Some(parent)) = (path.read_link(), path.parent()) else {
+            return Ok(Found::Nothing);
+        };
+        (self.step)(&link)?;
+        let mut target = parent.to_path_buf();
+        let found = self.along(&mut target, &link)?;
+        if !matches!(found, Found::Directory | Found::Other) {
+            return Ok(Found::Nothing);
+        }
+        *path = target;
+        Ok(found)
+    }
+}
+
 /// Follows every symlink that leads somewhere, and appends a tail that does not exist as written.
-///
-/// `step` is told of each path that is looked up, so that a long walk is paid for as it goes.
 fn real_path<E: From<io::Error>>(
     path: &Path,
     mut step: impl FnMut(&Path) -> Result<(), E>,
@@ -19,51 +79,31 @@ fn real_path<E: From<io::Error>>(
     if path.as_os_str().is_empty() || path.as_os_str().as_bytes().contains(&0) {
         return Err(io::Error::other("it is empty or holds a NUL byte").into());
     }
-    let mut real = if path.is_absolute() {
-        PathBuf::new()
-    } else {
-        std::env::current_dir()?
+    let mut real = PathBuf::new();
+    if path.is_relative() {
+        real = std::env::current_dir()?;
+        // These need no looking up, but each is opened when the path is used.
+        real.iter().try_for_each(|name| step(name.as_ref()))?;
+    }
+    let mut walk = Walk {
+        step,
+        links_left: MAX_LINKS,
     };
-    let mut in_directory = true;
-    for component in path.components() {
-        match component {
-            Component::ParentDir if in_directory => drop(real.pop()),
-            Component::ParentDir => {
-                return Err(
-                    io::Error::other("`..` follows something that is not a directory").into(),
-                );
-            }
-            Component::CurDir => {}
-            Component::RootDir | Component::Prefix(_) => real.push(component),
-            Component::Normal(name) => {
-                real.push(name);
-                if in_directory {
-                    step(&real)?;
-                    in_directory = follow(&mut real, &mut step)?;
-                }
-            }
-        }
+    if walk.along(&mut real, path)? == Found::NoWayUp {
+        return Err(io::Error::other("`..` follows something that is not a directory").into());
     }
     Ok(real)
 }
 
-/// Replaces `path` with its target if it is a link that has one. Says whether it is a directory.
-fn follow<E>(path: &mut PathBuf, step: &mut impl FnMut(&Path) -> Result<(), E>) -> Result<bool, E> {
-    match path.symlink_metadata() {
-        Ok(metadata) if metadata.is_symlink() => {
-            let target = path.canonicalize();
-            // A link that leads nowhere may have been a loop, and followed as far as links go.
-            let steps = target
-                .as_ref()
-                .map_or(MAX_LINKS, |target| target.components().count() + 2);
-            (0..steps).try_for_each(|_| step(path))?;
-            Ok(target.is_ok_and(|target| {
-                *path = target;
-                path.is_dir()
-            }))
-        }
-        found => Ok(found.is_ok_and(|metadata| metadata.is_dir())),
-    }
+/// Whether a resolved path is the system's name for one of this process's descriptors.
+///
+/// Such a name is left after resolving when it leads to a pipe, which has no path of its own.
+pub(super) fn names_descriptor(path: &Path) -> bool {
+    ["/dev/stdin", "/dev/stdout", "/dev/stderr"]
+        .iter()
+        .any(|name| path == Path::new(name))
+        || (path.starts_with("/proc")
+            && path.parent() == Some(format!("/proc/{}/fd", std::process::id()).as_ref()))
 }
 
 /// Fixes a granted root. One that cannot be resolved matches nothing, or is left out.
@@ -115,6 +155,9 @@ pub(super) fn resolve_for_writing(gate: &Gate, path: &Path) -> Result<PathBuf, F
         let (Ok(target), Some(parent)) = (real.read_link(), real.parent()) else {
             break;
         };
+        if names_descriptor(&real) {
+            break;
+        }
         real = resolve(gate, &parent.join(target))?;
     }
     Ok(real)

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use cap_fs_ext::DirExt;
 use cap_std::fs::Dir;
 
-use super::place::Place;
+use super::place::{Place, open_directory};
 use crate::sandbox::{DISK_CHANGE, Fault, Gate, NAME_BYTE, SYSTEM_CALL, per};
 
 /// Each level holds a descriptor open.
@@ -83,7 +83,7 @@ fn check_depth(levels: &[Level], path: &Path) -> Result<(), Fault> {
 
 pub(super) async fn list(gate: &Gate, path: &Path) -> Result<Vec<String>, Fault> {
     let level = Reader { gate, held: 0 }
-        .enter(super::place::open_directory(path), path)
+        .enter(open_directory(path), path)
         .await?;
     Ok(level
         .remaining
@@ -102,11 +102,7 @@ pub(super) async fn walk(gate: &Gate, root: &Path) -> Result<Vec<String>, Fault>
         return Ok(Vec::new());
     }
     let mut reader = Reader { gate, held: 0 };
-    let mut levels = vec![
-        reader
-            .enter(place.parent.open_dir_nofollow(place.name), root)
-            .await?,
-    ];
+    let mut levels = vec![reader.enter(open_directory(root), root).await?];
     let (mut relative, mut found) = (PathBuf::new(), Vec::new());
     while let Some(level) = levels.last_mut() {
         let Some(entry) = reader.next(level) else {

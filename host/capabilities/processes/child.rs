@@ -21,19 +21,15 @@ pub(super) struct Child {
 }
 
 impl Child {
-    /// A child that may have to be stopped gets a process group, which holds even its orphans.
-    /// Any other stays in ours, where it can use the terminal and hears Ctrl-C.
+    /// A process group of its own holds even the child's orphans, so that they can be killed.
+    /// In ours it can use the terminal, and hears Ctrl-C.
     pub async fn spawn(
         gate: &Gate,
         mut command: Command,
         program: &str,
-        has_timeout: bool,
+        own_group: bool,
     ) -> Result<Self, Fault> {
         gate.charge(SPAWN)?;
-        let own_group = has_timeout || {
-            let meter = gate.meter();
-            meter.deadline.is_some() || meter.cancel.is_some()
-        };
         if own_group {
             command.process_group(0);
         }
@@ -74,6 +70,11 @@ impl Child {
             ExitStatus::Code,
         ))
     }
+}
+
+pub(super) fn can_be_interrupted(gate: &Gate) -> bool {
+    let meter = gate.meter();
+    meter.deadline.is_some() || meter.cancel.is_some()
 }
 
 fn pid(process: &tokio::process::Child) -> Option<Pid> {

@@ -1,6 +1,6 @@
 //! Which program a child runs, and with what environment.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
@@ -8,7 +8,7 @@ use rustix::io::Errno;
 use tokio::process::Command;
 
 use crate::ChildEnvironment;
-use crate::sandbox::{BYTE, Carried, Fault, Gate, SYSTEM_CALL, per};
+use crate::sandbox::{BYTE, Carried, Fault, Gate, NAME_BYTE, SYSTEM_CALL, per};
 
 /// What `execvp` searches when `PATH` is unset.
 const DEFAULT_PATH: &str = "/bin:/usr/bin";
@@ -18,22 +18,34 @@ fn is_executable(path: &Path) -> bool {
         .is_ok_and(|metadata| metadata.is_file() && metadata.permissions().mode() & 0o111 != 0)
 }
 
-pub(super) fn find(gate: &Gate, carried: &Carried, name: &str) -> Result<Option<PathBuf>, Fault> {
-    if name.contains('/') {
-        return Ok(Some(PathBuf::from(name)).filter(|path| is_executable(path)));
-    }
-    let search = match carried.overlay.get("PATH") {
+fn search_path(carried: &Carried) -> Option<OsString> {
+    match carried.overlay.get("PATH") {
         Some(overlaid) => overlaid.clone().map(OsString::from),
         None => std::env::var_os("PATH"),
-    };
-    for directory in std::env::split_paths(&search.unwrap_or_else(|| DEFAULT_PATH.into())) {
-        gate.charge(SYSTEM_CALL + per(BYTE, directory.as_os_str().len()))?;
+    }
+}
+
+fn search(
+    gate: &Gate,
+    directories: &OsStr,
+    name: &str,
+    wanted: fn(&Path) -> bool,
+) -> Result<Option<PathBuf>, Fault> {
+    gate.charge(per(BYTE, directories.len()))?;
+    for directory in std::env::split_paths(directories) {
         let candidate = directory.join(name);
-        if is_executable(&candidate) {
+        gate.charge(SYSTEM_CALL + per(NAME_BYTE, candidate.as_os_str().len()))?;
+        if wanted(&candidate) {
             return Ok(Some(candidate));
         }
     }
     Ok(None)
+}
+
+pub(super) fn which(gate: &Gate, carried: &Carried, name: &str) -> Result<Option<PathBuf>, Fault> {
+    search_path(carried).map_or(Ok(None), |directories| {
+        search(gate, &directories, name, is_executable)
+    })
 }
 
 /// The program is fixed here, so that a child's own `cwd` or `env` cannot change which one runs.
@@ -41,7 +53,12 @@ pub(super) fn for_program(gate: &Gate, carried: &Carried, name: &str) -> Result<
     let found = if name.contains('/') {
         Some(name.into())
     } else {
-        find(gate, carried, name)?
+        let directories = search_path(carried).unwrap_or_else(|| DEFAULT_PATH.into());
+        match search(gate, &directories, name, is_executable)? {
+            // Trying a file that cannot be run tells the user more than "not found".
+            None => search(gate, &directories, name, Path::is_file)?,
+            found => found,
+        }
     };
     let path = found
         .ok_or(Errno::NOENT.into())

@@ -18,7 +18,7 @@ use super::streams::Stream;
 use super::variables::check_assignment;
 use crate::sandbox::wit::files::Handle;
 use crate::sandbox::wit::processes::{self, ExitStatus, Options, Output};
-use crate::sandbox::{BYTE, CALL, Carried, Fault, Gate, Host, Need, per};
+use crate::sandbox::{BYTE, CALL, Carried, Fault, Gate, Host, Need, SYSTEM_CALL, per};
 
 async fn run(
     gate: &Gate,
@@ -74,7 +74,8 @@ async fn run(
         command.current_dir(cwd);
     }
     let timeout = options.timeout_ms.map(Duration::from_millis);
-    let mut child = Child::spawn(gate, command, program, timeout.is_some()).await?;
+    let own_group = timeout.is_some() || child::can_be_interrupted(gate);
+    let mut child = Child::spawn(gate, command, program, own_group).await?;
     let finished = exchange(
         gate,
         &mut child,
@@ -111,7 +112,8 @@ async fn exchange(
     };
     let collect = async {
         while let Some((stream, bytes)) = child.outputs.next().await {
-            gate.charge(per(BYTE, bytes.len()))?;
+            gate.charge(SYSTEM_CALL + per(BYTE, bytes.len()))?;
+            gate.take_turns().await;
             if stdout.len() + stderr.len() + bytes.len() > gate.buffer_limit() {
                 return Err(Fault::TOO_LARGE);
             }
@@ -153,7 +155,7 @@ impl processes::Host for Host {
         let (gate, carried) = (&self.gate, &self.carried);
         gate.pass(&[&name], async {
             gate.permit("proc.which", Need::Program(&name))?;
-            Ok(command::find(gate, carried, &name)?.map(|path| path.to_string_lossy().into()))
+            Ok(command::which(gate, carried, &name)?.map(|path| path.to_string_lossy().into()))
         })
         .await
     }

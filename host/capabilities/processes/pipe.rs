@@ -7,7 +7,7 @@ use rustix::io::Errno;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::ChildStdout;
 
-use super::child::{Child, Outputs, READ_BYTES, Strays};
+use super::child::{Child, Outputs, READ_BYTES, Strays, can_be_interrupted};
 use super::command;
 use crate::capabilities::streams::{StandardStreams, Stream};
 use crate::sandbox::wit::processes::ExitStatus;
@@ -53,7 +53,10 @@ impl Pipe {
             .stdin(input)
             .stdout(output(Stream::Stdout))
             .stderr(output(Stream::Stderr));
-        let mut child = Child::spawn(gate, command, SHELL, false).await?;
+        // Outside the terminal's process group, a child that read from it would be suspended.
+        let reads_terminal = piped != Some(Stream::Stdin) && streams.is_terminal(Stream::Stdin);
+        let own_group = can_be_interrupted(gate) && !reads_terminal;
+        let mut child = Child::spawn(gate, command, SHELL, own_group).await?;
         let reading = child
             .outputs
             .stdout
@@ -66,14 +69,9 @@ impl Pipe {
             .reading
             .as_mut()
             .ok_or_else(|| failed(Errno::BADF.into()))?;
-        let mut bytes = Vec::with_capacity(most.min(READ_BYTES));
-        relaying(
-            streams,
-            &mut self.child.outputs,
-            source.read_buf(&mut bytes),
-        )
-        .await?
-        .map_err(failed)?;
+        let mut bytes = vec![0; most.min(READ_BYTES)];
+        let read = relaying(streams, &mut self.child.outputs, source.read(&mut bytes)).await?;
+        bytes.truncate(read.map_err(failed)?);
         streams.gate.charge(SYSTEM_CALL + per(BYTE, bytes.len()))?;
         Ok(bytes)
     }
