@@ -9,6 +9,8 @@ pub(crate) const CALL: u64 = 1_000;
 pub(crate) const SYSTEM_CALL: u64 = 6_000;
 /// Creating, renaming or removing something on disk.
 pub(crate) const DISK_CHANGE: u64 = 300_000;
+/// Overwriting a file or removing a directory, on top of that. Freeing blocks waits for the disk.
+pub(crate) const DISK_RELEASE: u64 = 2_500_000;
 /// Starting a child process.
 pub(crate) const SPAWN: u64 = 6_000_000;
 /// One byte read or written.

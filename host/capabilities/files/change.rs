@@ -13,7 +13,7 @@ use super::place::{self, Place};
 use super::resolve::{resolve, resolve_entry, resolve_for_writing};
 use super::{resolve_with, tree};
 use crate::sandbox::wit::files::{Links, Removal, WriteMode};
-use crate::sandbox::{DISK_CHANGE, Fault, Gate, Need};
+use crate::sandbox::{DISK_CHANGE, DISK_RELEASE, Fault, Gate, Need};
 
 const PERMISSION_BITS: u32 = 0o777;
 
@@ -21,6 +21,14 @@ const PERMISSION_BITS: u32 = 0o777;
 fn permit(gate: &Gate, operation: &'static str, need: Need) -> Result<(), Fault> {
     gate.permit(operation, need)?;
     Ok(gate.charge(DISK_CHANGE)?)
+}
+
+/// Charges for discarding what `path` holds, if it holds anything.
+pub(super) fn charge_for_replacing(gate: &Gate, path: &Path) -> Result<(), Fault> {
+    if path.symlink_metadata().is_ok_and(|old| old.len() > 0) {
+        gate.charge(DISK_RELEASE)?;
+    }
+    Ok(())
 }
 
 fn random_name(prefix: &str) -> String {
@@ -45,6 +53,9 @@ pub(super) async fn write(
     })?;
     // Before opening, so that a write that does not fit truncates nothing.
     check_room(gate, data.len() as u64)?;
+    if matches!(mode, WriteMode::Replace | WriteMode::Atomic) {
+        charge_for_replacing(gate, &path)?;
+    }
     let mut options = OpenOptions::new();
     let file = match mode {
         WriteMode::Replace => {
@@ -72,7 +83,7 @@ async fn write_atomically(gate: &Gate, path: &Path, data: &[u8]) -> Result<(), F
     }
 
     let failed = |cause| Fault::io(path, &cause);
-    gate.charge(2 * DISK_CHANGE)?;
+    gate.charge(DISK_CHANGE)?;
     let (target, name) = (Place::of(path).map_err(failed)?, random_name(".airsl-"));
     let old = target.metadata().ok();
     // If the directory is a root, the temporary file would lie outside it.
@@ -120,7 +131,10 @@ pub(super) async fn remove(gate: &Gate, path: &Path, what: Removal) -> Result<()
     let kind = place.metadata().map_err(failed)?.file_type();
     match what {
         Removal::Tree if !kind.is_symlink() => return tree::remove(gate, &path, place).await,
-        Removal::Entry if kind.is_dir() => place.parent.remove_dir(place.name),
+        Removal::Entry if kind.is_dir() => {
+            gate.charge(DISK_RELEASE)?;
+            place.parent.remove_dir(place.name)
+        }
         _ => place.parent.remove_file(place.name),
     }
     .map_err(failed)
@@ -135,6 +149,7 @@ pub(super) async fn copy(gate: &Gate, source: &Path, target: &Path) -> Result<()
         return Err(from.fault(&io::Error::other("it is not a regular file")));
     }
     check_room(gate, from.metadata.len())?;
+    charge_for_replacing(gate, &target)?;
     let mode = from.metadata.mode() & PERMISSION_BITS;
     // Not truncated on opening: it may be the source under another name.
     let to = OpenFile::open(
@@ -147,11 +162,14 @@ pub(super) async fn copy(gate: &Gate, source: &Path, target: &Path) -> Result<()
         return Ok(());
     }
     if to.metadata.is_file() {
-        let emptied = to.file.set_len(0).and_then(|()| {
-            to.file
-                .set_permissions(std::fs::Permissions::from_mode(mode))
-        });
-        emptied.map_err(|cause| to.fault(&cause))?;
+        let failed = |cause| to.fault(&cause);
+        // Truncating even an empty file makes some file systems write it out on closing.
+        if to.metadata.len() > 0 {
+            to.file.set_len(0).map_err(failed)?;
+        }
+        to.file
+            .set_permissions(std::fs::Permissions::from_mode(mode))
+            .map_err(failed)?;
     }
     loop {
         let chunk = from.read(gate, CHUNK_BYTES).await?;
@@ -169,6 +187,7 @@ pub(super) fn rename(gate: &Gate, source: &Path, target: &Path, links: Links) ->
     );
     gate.permit("fs.rename", Need::WriteTree(&source))?;
     permit(gate, "fs.rename", Need::WriteTree(&target))?;
+    charge_for_replacing(gate, &target)?;
     let from = Place::of(&source)
         .and_then(|from| from.metadata().map(|_| from))
         .map_err(|cause| Fault::io(&source, &cause))?;

@@ -7,6 +7,7 @@ use std::path::Path;
 use cap_std::fs::OpenOptions;
 use rustix::io::Errno;
 
+use super::change::charge_for_replacing;
 use super::open_file::{OpenFile, check_room};
 use super::resolve::{resolve, resolve_for_writing};
 use crate::capabilities::processes::Pipe;
@@ -73,6 +74,9 @@ pub(super) async fn open(gate: &Gate, spelt: &Path, mode: OpenMode) -> Result<Op
     if writes {
         gate.permit("fs.write", Need::Write(&path))?;
         gate.charge(DISK_CHANGE)?;
+    }
+    if truncates {
+        charge_for_replacing(gate, &path)?;
     }
     let creates = !matches!(mode, Read | ReadUpdate);
     let mut options = OpenOptions::new();

@@ -1,6 +1,8 @@
 //! The `files` interface: resolve the path, check it at the gate, then act on exactly that path.
 
 mod change;
+#[cfg(test)]
+mod direct_calls;
 mod handles;
 mod open_file;
 mod place;
@@ -45,9 +47,13 @@ fn text(path: &Path) -> String {
 fn stat(gate: &Gate, path: &str, links: Links) -> Result<Metadata, Fault> {
     let path = readable(gate, "fs.stat", path, links)?;
     gate.charge(3 * SYSTEM_CALL)?;
-    let found = Place::of(&path)
-        .and_then(|place| place.metadata())
-        .map_err(|cause| Fault::io(&path, &cause))?;
+    let found = if links == Links::Follow && resolve::names_descriptor(&path) {
+        path.metadata()
+            .map(cap_std::fs::Metadata::from_just_metadata)
+    } else {
+        Place::of(&path).and_then(|place| place.metadata())
+    };
+    let found = found.map_err(|cause| Fault::io(&path, &cause))?;
     let kind = match found.file_type() {
         kind if kind.is_file() => FileKind::File,
         kind if kind.is_dir() => FileKind::Directory,

@@ -35,7 +35,26 @@ fn explain(path: &Path, cause: io::Error) -> io::Error {
     }
 }
 
+/// The same as descending, in one system call. `None` where that is not to be had, or fails.
+fn open_at_once(path: &Path) -> Option<Dir> {
+    #[cfg(target_os = "linux")]
+    {
+        use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
+        let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
+        let opened = openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS);
+        opened.ok().map(Dir::from)
+    }
+    #[cfg(not(target_os = "linux"))]
+    {
+        let _ = path;
+        None
+    }
+}
+
 pub(super) fn open_directory(path: &Path) -> io::Result<Dir> {
+    if let Some(directory) = open_at_once(path) {
+        return Ok(directory);
+    }
     descend(path, |directory, name| directory.open_dir_nofollow(name))
         .map_err(|cause| explain(path, cause))
 }

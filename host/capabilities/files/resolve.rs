@@ -82,8 +82,10 @@ fn real_path<E: From<io::Error>>(
     let mut real = PathBuf::new();
     if path.is_relative() {
         real = std::env::current_dir()?;
-        // These need no looking up, but each is opened when the path is used.
-        real.iter().try_for_each(|name| step(name.as_ref()))?;
+        // These need no looking up, but may each be opened when the path is used.
+        real.iter()
+            .skip(1)
+            .try_for_each(|name| step(name.as_ref()))?;
     }
     let mut walk = Walk {
         step,
@@ -127,7 +129,7 @@ impl From<io::Error> for Unresolved {
 pub(crate) fn resolve(gate: &Gate, path: &Path) -> Result<PathBuf, Fault> {
     // Each step is looked up here, and opened and closed again when the path is used.
     let step = |path: &Path| {
-        gate.charge(SYSTEM_CALL + per(NAME_BYTE, path.as_os_str().len()))
+        gate.charge(2 * SYSTEM_CALL + per(NAME_BYTE, path.as_os_str().len()))
             .map_err(Unresolved::Budget)
     };
     real_path(path, step).map_err(|unresolved| match unresolved {

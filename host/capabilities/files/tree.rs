@@ -8,7 +8,7 @@ use cap_fs_ext::DirExt;
 use cap_std::fs::Dir;
 
 use super::place::{Place, open_directory};
-use crate::sandbox::{DISK_CHANGE, Fault, Gate, NAME_BYTE, SYSTEM_CALL, per};
+use crate::sandbox::{DISK_CHANGE, DISK_RELEASE, Fault, Gate, NAME_BYTE, SYSTEM_CALL, per};
 
 /// Each level holds a descriptor open.
 const MAX_DEPTH: usize = 256;
@@ -151,6 +151,7 @@ pub(super) async fn remove(gate: &Gate, root: &Path, place: Place<'_>) -> Result
                 level.directory.remove_file(name)
             }
             None => {
+                gate.charge(DISK_RELEASE)?;
                 levels.pop();
                 let parent = levels
                     .last()

@@ -303,6 +303,32 @@ fn host_calls_cost_fuel_for_each_call_and_each_byte() {
 }
 
 #[test]
+fn overwriting_costs_more_than_creating_because_it_waits_for_the_disk() {
+    for call in [
+        "write(new, 'x')",
+        "atomic_write(new, 'x')",
+        "copy(old, new)",
+    ] {
+        let scratch = Scratch::new();
+        let (old, new) = (scratch.write("old", "x"), scratch.path("new"));
+        let source = format!("local old, new = {old:?}, {new:?} airsstack.fs.{call}");
+        let fuel = || {
+            evaluate::<()>(
+                Policy::confined().with_grants(within(&scratch.root)),
+                &source,
+            )
+            .usage
+            .fuel
+        };
+        let (creating, overwriting) = (fuel(), fuel());
+        assert!(
+            overwriting > 2 * creating,
+            "{call}: {creating}, {overwriting}"
+        );
+    }
+}
+
+#[test]
 fn the_default_fuel_covers_a_million_lines_or_twenty_thousand_files() {
     let scratch = Scratch::new();
     let budget = Policy::confined().limits().fuel().unwrap();

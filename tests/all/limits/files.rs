@@ -177,7 +177,8 @@ fn a_failed_rename_names_the_path_at_fault() {
 #[test]
 fn pipes_are_reached_by_their_system_names_only_with_a_grant() {
     let scratch = Scratch::new();
-    let code = "airsstack.fs.append('/dev/stdout', airsstack.fs.read('/dev/fd/0'):upper())";
+    let code = "local fs = airsstack.fs
+                fs.append('/dev/stdout', fs.read('/dev/fd/0'):upper()) assert(fs.exists('/dev/fd/0'))";
     let run = |flags: &[&str]| {
         scratch.run_with_stdin(&[&["run"], flags, &["-e", code]].concat(), "piped")
     };
