@@ -15,6 +15,7 @@
 
 struct airsl_vm airsl_vm = {.steps_left = INT64_MAX, .heap_limit = SIZE_MAX};
 
+#include "fast_libc.c"
 #include "heap.c"
 
 #include "lzio.c"
@@ -35,6 +36,7 @@ struct airsl_vm airsl_vm = {.steps_left = INT64_MAX, .heap_limit = SIZE_MAX};
 #include "lstring.c"
 #include "ltable.c"
 #include "ldo.c"
+#include "shortcuts.c"
 #include "lvm.c"
 #include "lapi.c"
 

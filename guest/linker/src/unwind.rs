@@ -108,51 +108,32 @@ fn return_when_thrown(
     throwers: &Throwers,
     flag: GlobalId,
 ) -> Result<()> {
-    let mut leave: Vec<Instr> = Vec::new();
-    for &result in results {
-        leave.push(
-            ir::Const {
-                value: zero(result)?,
-            }
-            .into(),
-        );
-    }
-    leave.push(ir::Return {}.into());
-
-    for block in blocks(function) {
+    // The body moves into a block of its own, so that every check can leave by one branch.
+    let entry = function.entry_block();
+    let original_blocks = blocks(function);
+    let body = function.builder_mut().dangling_instr_seq(None).id();
+    for block in original_blocks {
         let original = std::mem::take(&mut function.block_mut(block).instrs);
-        let mut rewritten: Vec<Instr> = Vec::new();
         let mut rest = original.into_iter().map(|(instr, _)| instr).peekable();
+        let mut rewritten =
+            function
+                .builder_mut()
+                .instr_seq(if block == entry { body } else { block });
         while let Some(instr) = rest.next() {
             let throws = throwers.can_throw(&instr);
-            rewritten.push(instr);
-            if !throws {
-                continue;
+            rewritten.instr(instr);
+            if throws && matches!(rest.peek(), Some(Instr::Unreachable(_))) {
+                rewritten.br(body);
+            } else if throws {
+                rewritten.global_get(flag).br_if(body);
             }
-            if matches!(rest.peek(), Some(Instr::Unreachable(_))) {
-                rewritten.extend(leave.iter().cloned());
-                continue;
-            }
-            let builder = function.builder_mut();
-            let alternative = builder.dangling_instr_seq(None).id();
-            let mut thrown = builder.dangling_instr_seq(None);
-            for instr in &leave {
-                thrown.instr(instr.clone());
-            }
-            let consequent = thrown.id();
-            rewritten.push(ir::GlobalGet { global: flag }.into());
-            rewritten.push(
-                ir::IfElse {
-                    consequent,
-                    alternative,
-                }
-                .into(),
-            );
         }
-        let mut target = function.builder_mut().instr_seq(block);
-        for instr in rewritten {
-            target.instr(instr);
-        }
+    }
+    function.builder_mut().instr_seq(body).return_();
+    let mut outer = function.builder_mut().func_body();
+    outer.instr(ir::Block { seq: body });
+    for &result in results {
+        outer.const_(zero(result)?);
     }
     Ok(())
 }

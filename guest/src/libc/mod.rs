@@ -6,6 +6,7 @@
 #![allow(unsafe_code)]
 
 mod calendar;
+mod numbers;
 mod os;
 mod stdio;
 

@@ -3,7 +3,6 @@ use std::fmt::Display;
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::fmt::strtime;
-use jiff::fmt::temporal::Pieces;
 use jiff::tz::TimeZone;
 use mlua::BorrowedStr;
 use wasip2::clocks::{monotonic_clock, wall_clock};
@@ -54,14 +53,13 @@ fn as_utc(reading: DateTime) -> Result<i64, jiff::Error> {
     Ok(TimeZone::UTC.to_timestamp(reading)?.as_second())
 }
 
+/// Scripts rely on this form refusing a time with no zone; giving a format opts in to UTC.
 fn parse_standard(text: &str) -> mlua::Result<i64> {
-    let seconds = Pieces::parse(text).and_then(|pieces| {
-        if pieces.offset().is_some() || pieces.time_zone_annotation().is_some() {
-            return Ok(text.parse::<Timestamp>()?.as_second());
-        }
-        as_utc(pieces.date().to_datetime(pieces.time().unwrap_or_default()))
-    });
-    seconds.map_err(|cause| unreadable(text, "RFC 3339", cause))
+    let expected = "RFC 3339 (for a time with no zone, give a format such as \"%Y-%m-%d\")";
+    let instant: Timestamp = text
+        .parse()
+        .map_err(|cause| unreadable(text, expected, cause))?;
+    Ok(instant.as_second())
 }
 
 fn parse_with(text: &str, format: &str) -> mlua::Result<i64> {

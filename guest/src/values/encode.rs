@@ -219,13 +219,30 @@ impl<'a> Slot<'a> {
         ancestors.push(identity);
         drop(ancestors);
         let length = unsafe { ffi::lua_rawlen(self.state, self.index) };
-        let written = if length > 0 || self.is_marked() {
+        let written = if (length > 0 || self.is_marked())
+ // JSON drops a list's other keys, as in airsl. The host's types get them all.
+ && (out.is_human_readable() || self.has_only_positions(length))
+        {
             self.array(length, out)
         } else {
             self.object(out)
         };
         self.ancestors.borrow_mut().pop();
         written
+    }
+
+    fn has_only_positions(self, length: usize) -> bool {
+        let key = self.next_free();
+        unsafe { ffi::lua_pushnil(self.state) };
+        while unsafe { ffi::lua_next(self.state, self.index) } != 0 {
+            unsafe { ffi::lua_pop(self.state, 1) };
+            if !matches!(key.scalar(), Some(Scalar::Integer(n)) if (1..=length as i64).contains(&n))
+            {
+                unsafe { ffi::lua_pop(self.state, 1) };
+                return false;
+            }
+        }
+        true
     }
 
     fn is_marked(self) -> bool {
