@@ -89,6 +89,10 @@ impl Runtime {
         self.0.settings.cache_directory.as_deref()
     }
 
+    pub(crate) fn has_canonical_nans(&self) -> bool {
+        self.0.settings.canonical_nans
+    }
+
     pub(crate) fn pristine(&self) -> &OnceLock<Arc<Image>> {
         &self.0.pristine
     }
