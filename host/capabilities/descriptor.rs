@@ -16,6 +16,11 @@ use crate::sandbox::{BYTE, Gate, SYSTEM_CALL, Stop, per};
 /// POSIX lets a ready pipe take this much without blocking.
 const PIPE_BYTES: usize = rustix::pipe::PIPE_BUF;
 
+pub(super) fn can_be_interrupted(gate: &Gate) -> bool {
+    let meter = gate.meter();
+    meter.deadline.is_some() || meter.cancel.is_some()
+}
+
 async fn until_ready(
     gate: &Gate,
     fd: BorrowedFd<'_>,
@@ -81,6 +86,10 @@ pub(super) async fn write(
     mut bytes: &[u8],
 ) -> Result<io::Result<()>, Stop> {
     gate.charge(per(2 * SYSTEM_CALL, bytes.len().div_ceil(PIPE_BYTES)))?;
+    // With nothing that could end a wait, asking first would only double the system calls.
+    if !can_be_interrupted(gate) {
+        bytes = &bytes[rustix::io::write(fd, bytes).unwrap_or(0)..];
+    }
     while !bytes.is_empty() {
         let piece = &bytes[..bytes.len().min(PIPE_BYTES)];
         match when_ready(gate, fd, Interest::WRITABLE, || {

@@ -72,11 +72,6 @@ impl Child {
     }
 }
 
-pub(super) fn can_be_interrupted(gate: &Gate) -> bool {
-    let meter = gate.meter();
-    meter.deadline.is_some() || meter.cancel.is_some()
-}
-
 fn pid(process: &tokio::process::Child) -> Option<Pid> {
     Pid::from_raw(process.id()?.cast_signed())
 }

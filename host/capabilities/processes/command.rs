@@ -49,7 +49,12 @@ pub(super) fn which(gate: &Gate, carried: &Carried, name: &str) -> Result<Option
 }
 
 /// The program is fixed here, so that a child's own `cwd` or `env` cannot change which one runs.
-pub(super) fn for_program(gate: &Gate, carried: &Carried, name: &str) -> Result<Command, Fault> {
+pub(super) fn for_program(
+    gate: &Gate,
+    carried: &Carried,
+    name: &str,
+    changes_directory: bool,
+) -> Result<Command, Fault> {
     let found = if name.contains('/') {
         Some(name.into())
     } else {
@@ -60,9 +65,14 @@ pub(super) fn for_program(gate: &Gate, carried: &Carried, name: &str) -> Result<
             found => found,
         }
     };
-    let path = found
-        .ok_or(Errno::NOENT.into())
-        .and_then(std::path::absolute);
+    let path = found.ok_or(Errno::NOENT.into()).and_then(|path: PathBuf| {
+        // A bare name would be searched for again. Otherwise a script's `$0` stays as it was spelt.
+        if changes_directory || path.parent() == Some(Path::new("")) {
+            std::path::absolute(path)
+        } else {
+            Ok(path)
+        }
+    });
     let mut command = at_path(
         gate,
         carried,

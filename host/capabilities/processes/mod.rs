@@ -13,6 +13,7 @@ use tokio::io::AsyncWriteExt;
 use self::child::Child;
 pub(crate) use self::child::Strays;
 pub(crate) use self::pipe::Pipe;
+use super::descriptor::can_be_interrupted;
 use super::files::{Opened, resolve};
 use super::streams::Stream;
 use super::variables::check_assignment;
@@ -58,7 +59,7 @@ async fn run(
         cwd.read_dir().map_err(|cause| Fault::io(cwd, &cause))?;
     }
 
-    let mut command = command::for_program(gate, carried, program)?;
+    let mut command = command::for_program(gate, carried, program, cwd.is_some())?;
     let stdin = if options.stdin.is_some() {
         Stdio::piped()
     } else {
@@ -74,7 +75,7 @@ async fn run(
         command.current_dir(cwd);
     }
     let timeout = options.timeout_ms.map(Duration::from_millis);
-    let own_group = timeout.is_some() || child::can_be_interrupted(gate);
+    let own_group = timeout.is_some() || can_be_interrupted(gate);
     let mut child = Child::spawn(gate, command, program, own_group).await?;
     let finished = exchange(
         gate,

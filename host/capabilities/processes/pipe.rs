@@ -7,8 +7,9 @@ use rustix::io::Errno;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::ChildStdout;
 
-use super::child::{Child, Outputs, READ_BYTES, Strays, can_be_interrupted};
+use super::child::{Child, Outputs, READ_BYTES, Strays};
 use super::command;
+use crate::capabilities::descriptor::can_be_interrupted;
 use crate::capabilities::streams::{StandardStreams, Stream};
 use crate::sandbox::wit::processes::ExitStatus;
 use crate::sandbox::{BYTE, Carried, Fault, Need, SYSTEM_CALL, per};

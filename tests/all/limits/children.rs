@@ -127,6 +127,24 @@ fn programs_are_looked_up_as_airsl_looks_them_up() {
 }
 
 #[test]
+fn a_relative_program_keeps_its_spelling_and_a_childs_directory_cannot_swap_it() {
+    let scratch = Scratch::new();
+    for (name, line) in [("tool", "echo granted $0"), ("sub/tool", "echo impostor")] {
+        let path = scratch.write(name, format!("#!/bin/sh\n{line}\n"));
+        std::fs::set_permissions(path, Permissions::from_mode(0o755)).unwrap();
+    }
+    let run = |options: &str| {
+        let code =
+            format!("airsstack.stdio.write(airsstack.proc.run({{'./tool'}}, {options}).stdout)");
+        scratch
+            .eval(&["--allow-exec=./tool", "--allow-read=sub"], &code)
+            .ok()
+    };
+    assert_eq!(run("{}"), "granted ./tool\n");
+    assert!(run("{cwd = 'sub'}").starts_with("granted "));
+}
+
+#[test]
 fn a_variable_that_is_not_utf8_counts_as_unset() {
     use std::os::unix::ffi::OsStrExt;
     let scratch = Scratch::new();
