@@ -77,13 +77,16 @@ fn price() -> Call<u64> {
 
 const PRICE: u64 = 2250;
 
-fn resident_kib() -> f64 {
-    let status = std::fs::read_to_string("/proc/self/status").expect("this needs Linux");
-    let line = status
-        .lines()
-        .find_map(|line| line.strip_prefix("VmRSS:"))
-        .unwrap();
-    line.trim().trim_end_matches(" kB").parse().unwrap()
+/// Resident memory, and the same with each shared page counted only once.
+fn memory_kib() -> [f64; 2] {
+    let totals = std::fs::read_to_string("/proc/self/smaps_rollup").expect("this needs Linux");
+    ["Rss:", "Pss:"].map(|field| {
+        let line = totals
+            .lines()
+            .find_map(|line| line.strip_prefix(field))
+            .unwrap();
+        line.trim().trim_end_matches(" kB").parse().unwrap()
+    })
 }
 
 fn median<T: PartialOrd + Copy>(samples: impl Iterator<Item = T>) -> T {
@@ -99,7 +102,7 @@ fn timed(action: impl FnOnce()) -> Duration {
 }
 
 fn load_many(lifetime: Lifetime) -> Vec<Plugin> {
-    let (before, started) = (resident_kib(), Instant::now());
+    let (before, started) = (memory_kib(), Instant::now());
     let plugins: Vec<_> = (0..PLUGINS)
         .map(|_| load(PRICING, lifetime, Policy::confined()))
         .collect();
@@ -107,11 +110,12 @@ fn load_many(lifetime: Lifetime) -> Vec<Plugin> {
     for plugin in &plugins {
         assert_eq!(plugin.run(price()).result.unwrap(), PRICE);
     }
-    let resident = (resident_kib() - before) / PLUGINS as f64;
+    let after = memory_kib();
+    let [resident, own] = [0, 1].map(|kind| (after[kind] - before[kind]) / PLUGINS as f64);
     row(&format!("{lifetime:?}: load"), &format!("{each:.2?}"), "");
     row(
         &format!("{lifetime:?}: resident, each of {PLUGINS}"),
-        &format!("{resident:.0} KiB"),
+        &format!("{resident:.0} KiB ({own:.0} KiB with shared pages counted once)"),
         "under 1,024 KiB",
     );
     plugins
