@@ -239,3 +239,16 @@ fn shared_subtables_cannot_make_the_host_build_a_vast_value() {
         "too large for the memory limit",
     );
 }
+
+#[test]
+fn a_table_that_is_more_than_a_list_loses_no_key() {
+    let engine = echoing();
+    assert_comes_back(&engine, BTreeMap::from([(1, true), (10, false)]));
+    let mixed = "return { 5, 6, total = 11 }";
+    assert_eq!(
+        eval::<Value>(&engine, mixed),
+        json!({"1": 5, "2": 6, "total": 11})
+    );
+    assert_fails(engine.eval_to::<Vec<i64>>(&script(mixed)), "got a table");
+    assert_comes_back(&engine, vec![Some(1), None, Some(3)]);
+}
