@@ -44,11 +44,13 @@ compile_lua() {
   cp -r "$lua_crate/lua-5.4.9" "$out/lua"
   patch --quiet --directory "$out/lua" -p1 <lua/lua.patch
   for unit in lua unwind; do
+    # Without the jump-table density, each test for integer-or-float becomes an indirect jump.
     "$zig/zig" clang --target=wasm32-wasip1 -O3 -DNDEBUG -nostdinc "${features[@]/#/-m}" \
       -isystem "$zig/lib/include" \
       -isystem "$zig/lib/libc/include/wasm-wasi-musl" \
       -isystem "$zig/lib/libc/include/generic-musl" \
       -D_GNU_SOURCE -D_WASI_EMULATED_SIGNAL -D_WASI_EMULATED_PROCESS_CLOCKS \
+      -mllvm -jump-table-density=40 \
       -Wall -Werror -Wno-unused-function \
       -I "$out/lua" -c "lua/$unit.c" -o "$out/$unit.o"
   done
