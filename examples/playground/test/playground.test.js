@@ -74,7 +74,7 @@ test("the instruction control sets the limit", async () => {
 
 test("a preset sets the language and the limits, and output stays text", async () => {
   await page.getByLabel("Preset").selectOption("pure");
-  assert.equal(await page.getByLabel("Memory").inputValue(), "16");
+  assert.equal(await page.getByLabel("Memory (MiB)").inputValue(), "16");
   await page.getByLabel("Lua source").fill("print('<b>x</b>', coroutine)");
   await start();
   assert.equal(await ending(), "Finished");

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { test } from "node:test";
 
 import { ConversionError, ExitError, LimitError, LuaRuntimeError, presets, Sandbox, WorkerSandbox } from "airsl-wasm";
@@ -77,6 +77,17 @@ test("a worker serves calls in turn, with host functions and typed errors", asyn
   ]);
   assert.deepEqual([run.value, run.stdout.split("\n").length], [42, 5001]);
   await assert.rejects(sandbox.execute("\nerror('x')"), { name: "LuaRuntimeError", line: 2 });
+});
+
+test("a worker reaches its directories, and cannot move or remove one", async (context) => {
+  const [a, b] = [scratch(context), scratch(context)];
+  writeFileSync(`${a}/f`, "kept");
+  const directories = [a, b].map((path) => ({ path, writable: true }));
+  const sandbox = await WorkerSandbox.create({ timeout: null, directories });
+  context.after(() => sandbox.close());
+  await assert.rejects(sandbox.call("airsstack.fs.rename", a, `${b}/moved`), /busy/);
+  await assert.rejects(sandbox.call("airsstack.fs.remove_dir", a), /busy/);
+  assert.equal((await sandbox.call("airsstack.fs.read", `${a}/f`)).value, "kept");
 });
 
 test("a timeout ends a library call, keeps the output and leaves the sandbox usable", async (context) => {

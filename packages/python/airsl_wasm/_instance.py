@@ -12,6 +12,7 @@ import msgpack
 from wasmtime import Config, Engine, Store, WasiConfig, WasmtimeError
 from wasmtime.component import Component, Linker, Variant
 
+from ._streams import Streams
 from .policy import Policy
 
 Functions = Mapping[str, Callable[..., Any]]
@@ -41,31 +42,6 @@ def _compile() -> tuple[Engine, Component]:
     return engine, Component(engine, wasm)
 
 
-class Capture:
-    """What a run writes, up to a limit."""
-
-    def __init__(self, limit: int | None) -> None:
-        self._limit = limit
-        self._offered = 0
-        self.stdout = bytearray()
-        self.stderr = bytearray()
-
-    @property
-    def overflowed(self) -> bool:
-        return self._limit is not None and self._offered > self._limit
-
-    def write(self, stream: bytearray, data: bytes) -> None:
-        stream += data if self._limit is None else data[: max(0, self._limit - self._offered)]
-        self._offered += len(data)
-
-    def take(self) -> tuple[bytes, bytes]:
-        taken = bytes(self.stdout), bytes(self.stderr)
-        self.stdout.clear()
-        self.stderr.clear()
-        self._offered = 0
-        return taken
-
-
 class _Embedder:
     """Serves `embedder.call`. It must not refer to the store, or neither would ever be freed."""
 
@@ -85,17 +61,18 @@ class _Embedder:
 
 
 class Instance:
-    def __init__(self, policy: Policy, functions: Functions, capture: Capture) -> None:
+    def __init__(self, policy: Policy, functions: Functions, streams: Streams) -> None:
         engine, component = _compile()
         self.store = Store(engine)
         self.store.set_fuel(UNLIMITED_FUEL)
-        self.store.set_wasi(_wasi(policy, capture))
+        self.store.set_wasi(_wasi(policy))
         if policy.memory_limit is not None:
             self.store.set_limits(memory_size=3 * policy.memory_limit + (64 << 20))
 
         self._embedder = _Embedder(functions)
         linker = Linker(engine)
         linker.add_wasip2()
+        streams.add_to(linker)
         with linker.root() as root, root.add_instance("airsl:wasm/embedder@0.1.0") as embedder:
             embedder.add_func("call", self._embedder)
         self._instance = linker.instantiate(self.store, component)
@@ -122,11 +99,9 @@ class Instance:
         return result
 
 
-def _wasi(policy: Policy, capture: Capture) -> WasiConfig:
+def _wasi(policy: Policy) -> WasiConfig:
     wasi = WasiConfig()
     wasi.env = policy.env.items()
-    wasi.stdout_custom = functools.partial(capture.write, capture.stdout)
-    wasi.stderr_custom = functools.partial(capture.write, capture.stderr)
     for directory in policy.directories:
         try:
             wasi.preopen_dir(os.fspath(directory.path), directory.seen_at, directory.writable)

@@ -35,7 +35,7 @@ class Policy:
     """Lua instructions in one run."""
     fuel: int | Literal["auto"] | None = "auto"
     """All work in one run. "auto" is 200 for each instruction, and at least 2,000,000,000."""
-    output_limit: int | None = 16 << 20
+    output_limit: int | None = 1 << 20
     """Bytes of stdout and stderr in one run."""
     env: Mapping[str, str] = field(default_factory=dict)
     """All the variables that scripts see."""

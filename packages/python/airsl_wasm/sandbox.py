@@ -8,7 +8,8 @@ import msgpack
 from wasmtime import ExitTrap, WasmtimeError
 from wasmtime.component import Variant
 
-from ._instance import UNLIMITED_FUEL, Capture, Functions, Instance, decode, record
+from ._instance import UNLIMITED_FUEL, Functions, Instance, decode, record
+from ._streams import Streams
 from .errors import (
     ConversionError,
     DeniedError,
@@ -38,7 +39,7 @@ class Sandbox:
     def __init__(self, policy: Policy = CONFINED, *, functions: Functions | None = None) -> None:
         self._policy = policy
         self._functions = dict(functions or {})
-        self._capture = Capture(policy.output_limit)
+        self._streams = Streams(policy.output_limit)
         self._turn = threading.RLock()
         self._running = False
         self._instance: Instance | None = self._start()
@@ -73,7 +74,7 @@ class Sandbox:
         self.close()
 
     def _start(self) -> Instance:
-        return Instance(self._policy, self._functions, self._capture)
+        return Instance(self._policy, self._functions, self._streams)
 
     def _script(self, tag: str, source: str | bytes, name: str, args: Sequence[str]) -> Run:
         chunk = record(
@@ -93,7 +94,7 @@ class Sandbox:
                 result, usage = self._perform(request)
             finally:
                 self._running = False
-                stdout, stderr = self._capture.take()
+                stdout, stderr = self._streams.take()
         if isinstance(result, LuaError):
             result.stdout, result.stderr, result.usage = stdout, stderr, usage
             raise result
@@ -115,13 +116,13 @@ class Sandbox:
             usage = Usage(burnt, outcome.instructions, getattr(outcome, "peak-memory"))
             if outcome.ending.tag not in ("out-of-instructions", "exited"):
                 self._instance = instance
-        if self._capture.overflowed:
-            result, self._instance = LimitError("output", self._policy.output_limit), None
         return result, usage
 
     def _explain(self, trap: WasmtimeError, fuel_left: int) -> LuaError:
         if isinstance(trap, ExitTrap):
             return self._out_of_memory("")
+        if self._streams.overflowed:
+            return LimitError("output", self._policy.output_limit)
         if fuel_left == 0:
             return LimitError("fuel", self._policy.fuel_limit)
         return SandboxError(f"the sandbox failed: {trap}")

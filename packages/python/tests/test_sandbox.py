@@ -34,17 +34,17 @@ def test_usage_grows_with_the_work():
 
 def test_a_script_sees_only_the_variables_and_directories_that_it_is_given(tmp_path):
     policy = Policy(env={"WHO": "me"}, directories=[Directory(tmp_path, "/out", writable=True)])
-    source = "local a = airsstack; a.fs.write('/out/f', 'x') a.stdio.error('e') return a.env.all()"
-    run = Sandbox(policy).eval(source)
+    source = "local a = airsstack; a.fs.write('/out/f', 'x' .. a.stdio.read()) a.stdio.error('e')"
+    run = Sandbox(policy).eval(source + " return a.env.all()")
     assert (run.value, run.stderr, (tmp_path / "f").read_text()) == ({"WHO": "me"}, b"e", "x")
     with pytest.raises(DeniedError, match="none are granted"):
         Sandbox(TRUSTED).call("airsstack.fs.read", str(tmp_path / "f"))
 
 
-def test_output_is_kept_only_up_to_its_limit():
+def test_output_stops_at_its_limit_which_a_script_cannot_catch():
     sandbox = Sandbox(Policy(output_limit=5))
     with pytest.raises(LimitError, match="output limit of 5 bytes") as raised:
-        sandbox.execute("for i = 1, 100 do print('ab') end")
+        sandbox.execute("while true do pcall(print, 'ab') end")
     assert raised.value.stdout == b"ab\nab"
     assert sandbox.execute("print('full')").stdout == b"full\n"
 

@@ -36,6 +36,8 @@ fn create_new(place: &Place) -> Result<File, Failure> {
 }
 
 fn move_to(source: &Place, target: &Place) -> Result<(), Failure> {
+    source.refuse_if_root()?;
+    target.refuse_if_root()?;
     source.call(|root, name| root.rename_at(name, target.directory(), &target.name))
 }
 
@@ -124,10 +126,7 @@ pub fn make_directory(path: &str) -> Result<(), Failure> {
 
 pub fn remove(path: &str, what: Removal) -> Result<(), Failure> {
     let place = Place::of(path, Links::Keep, Access::Write)?;
-    // Before anything below it is lost.
-    if place.name == "." {
-        return Err(place.failure(ErrorCode::Busy));
-    }
+    place.refuse_if_root()?;
     match (what, place.stat()?.type_) {
         (_, DescriptorType::SymbolicLink) => place.call(Descriptor::unlink_file_at),
         (Removal::Tree, _) => tree::remove(&place, 0),

@@ -182,6 +182,14 @@ impl Place {
         call(self.directory(), &self.name).map_err(|code| self.failure(code))
     }
 
+    /// A preopen cannot be moved or removed. Hosts differ on that, or say so only once it is empty.
+    pub fn refuse_if_root(&self) -> Result<(), Failure> {
+        match self.name.as_str() {
+            "." => Err(self.failure(ErrorCode::Busy)),
+            _ => Ok(()),
+        }
+    }
+
     pub fn stat(&self) -> Result<DescriptorStat, Failure> {
         self.call(|root, name| root.stat_at(PathFlags::empty(), name))
     }
