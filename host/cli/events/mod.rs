@@ -1,0 +1,266 @@
+//! `airsl-wasm events`.
+
+mod flags;
+mod show;
+
+use std::process::ExitCode;
+
+use airsl_wasm::CancelToken;
+use airsl_wasm::events::{self, Command, Project, Report, ServeOptions, Store};
+use serde_json::json;
+use tokio::signal::unix::{SignalKind, signal};
+
+use self::flags::{BusFlags, EventFlags, Interval, Place};
+use crate::terminal::{Failure, Finished};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    action: Action,
+    #[command(flatten)]
+    place: Place,
+    /// Print JSON
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Check the project's files
+    Validate,
+    /// Summarise a store, without writing to it
+    Inspect,
+    /// Publish an event for a worker to handle
+    Emit(EventFlags),
+    /// Publish an event, run its handlers and report
+    Run {
+        #[command(flatten)]
+        event: EventFlags,
+        /// Then replay the dead letters, as a retry tick does
+        #[arg(long)]
+        redrive: bool,
+        #[command(flatten)]
+        bus: Box<BusFlags>,
+    },
+    /// Handle published events until stopped
+    Serve {
+        /// End when no work is left
+        #[arg(long)]
+        until_idle: bool,
+        /// The time between retry ticks, or `none`
+        #[arg(long, value_name = "TIME", default_value = "1s")]
+        retry_interval: Interval,
+        #[command(flatten)]
+        bus: Box<BusFlags>,
+    },
+    /// Show the workers, their agents and the unfinished work
+    Status,
+    /// Show an event's runs, observations and dead letter
+    Logs { event: String },
+    /// Cancel an event's running and waiting deliveries
+    Cancel { event: String },
+    /// Publish a dead letter's event again, or every one's
+    Redrive { event: Option<String> },
+    /// Have an agent finish the events it has, and stop
+    Drain { agent: String },
+    /// Start a stopped agent again
+    Start { agent: String },
+    /// Switch an agent to the script now in its file, if that passes a shadow load
+    Reload {
+        agent: String,
+        /// The new generation's id [default: made from the script's hash]
+        #[arg(long, value_name = "ID")]
+        generation: Option<String>,
+    },
+    /// Have the workers finish their running deliveries, and end
+    Shutdown,
+}
+
+pub fn main(args: &Args) -> Finished {
+    let (place, out) = (&args.place, show::Output { json: args.json });
+    let command = |command: Command, done: String| {
+        let replies = out.checked(
+            place
+                .existing_store()
+                .and_then(|store| store.command(&command)),
+        )?;
+        out.print(&json!({ "replies": replies }), || {
+            show::replies(&replies, &done)
+        })?;
+        Ok(exit_code(replies.iter().all(|reply| reply.error.is_none())))
+    };
+    match &args.action {
+        Action::Validate => {
+            let project = out.checked(Project::load(&place.project))?;
+            let agents: Vec<_> = project.agent_ids().collect();
+            out.print(&json!({ "valid": true, "agents": agents }), || {
+                vec![format!("valid; agents: {}", agents.join(", "))]
+            })
+        }
+        Action::Inspect => {
+            let summary = out.checked(place.read_only_store().and_then(|store| store.summary()))?;
+            out.print(&summary, || show::summary(&summary))
+        }
+        Action::Emit(event) => {
+            let event = event.to_event()?;
+            let receipt = out.checked(place.store().and_then(|store| store.publish(&event)))?;
+            out.print(&receipt, || vec![show::receipt(&receipt)])
+        }
+        Action::Run {
+            event,
+            redrive,
+            bus,
+        } => run(place, out, event, bus, *redrive),
+        Action::Serve {
+            until_idle,
+            retry_interval,
+            bus,
+        } => {
+            let options = ServeOptions::default().until_idle(*until_idle);
+            serve(place, out, bus, options.retry_interval(retry_interval.0))
+        }
+        Action::Status => {
+            let store = out.checked(place.read_only_store())?;
+            let (workers, backlog) = (out.checked(store.workers())?, out.checked(store.backlog())?);
+            let running = workers.iter().any(|worker| worker.running);
+            let status = json!({ "running": running, "workers": workers, "backlog": backlog });
+            out.print(&status, || show::status(&workers, &backlog))?;
+            Ok(exit_code(running))
+        }
+        Action::Logs { event } => {
+            let store = out.checked(place.read_only_store())?;
+            let record = out.checked(store.record(event))?;
+            let letter = out.checked(store.dead_letter(event))?;
+            let invoked = out.checked(store.invocation(event))?;
+            let logs = json!({ "record": record, "capability": invoked, "dead_letter": letter });
+            out.print(&logs, || {
+                show::logs(&record, invoked.as_ref(), letter.as_ref())
+            })
+        }
+        Action::Redrive { event } => {
+            let receipts = out.checked(place.existing_store().and_then(|store| match event {
+                Some(id) => Ok(vec![store.redrive(id)?]),
+                None => store.redrive_all(),
+            }))?;
+            out.print(&json!({ "receipts": receipts }), || {
+                match receipts.is_empty() {
+                    true => vec!["there are no dead letters".into()],
+                    false => receipts.iter().map(show::receipt).collect(),
+                }
+            })
+        }
+        Action::Cancel { event } => {
+            command(Command::Cancel(event.clone()), format!("cancelled {event}"))
+        }
+        Action::Drain { agent } => {
+            command(Command::Drain(agent.clone()), format!("draining {agent}"))
+        }
+        Action::Start { agent } => {
+            command(Command::Start(agent.clone()), format!("started {agent}"))
+        }
+        Action::Reload { agent, generation } => {
+            let reload = Command::Reload {
+                agent_id: agent.clone(),
+                generation_id: generation.clone(),
+            };
+            command(reload, format!("reloaded {agent}"))
+        }
+        Action::Shutdown => command(Command::Shutdown, "stopped".into()),
+    }
+}
+
+fn exit_code(succeeded: bool) -> ExitCode {
+    match succeeded {
+        true => ExitCode::SUCCESS,
+        false => ExitCode::FAILURE,
+    }
+}
+
+fn run(
+    place: &Place,
+    out: show::Output,
+    event: &EventFlags,
+    bus: &BusFlags,
+    redrive: bool,
+) -> Finished {
+    #[derive(serde::Serialize)]
+    struct Ran<'a> {
+        #[serde(flatten)]
+        report: &'a Report,
+        retries: &'a [events::Retry],
+    }
+
+    let (event, limits) = (event.to_event()?, bus.limits()?);
+    let project = out.checked(Project::load(&place.project))?;
+    let store = out.checked(
+        place
+            .store
+            .as_ref()
+            .map_or_else(Store::in_memory, Store::open),
+    )?;
+    let runtime = airsl_wasm::Runtime::builder().pooling(false).build()?;
+    let bus = out.checked(
+        bus.builder(project, store)
+            .limits(limits)
+            .runtime(&runtime)
+            .build(),
+    )?;
+    let report = &out.checked(bus.run_with_cancel(event, &on_signal()?))?;
+    let retries = &match redrive {
+        true => out.checked(bus.retry_tick())?,
+        false => Vec::new(),
+    };
+    out.print(&Ran { report, retries }, || show::ran(report, retries))?;
+
+    let mut failed = [report].into_iter().chain(&report.emitted);
+    Ok(exit_code(failed.all(|report| {
+        let id = &report.receipt.event_id;
+        let recovered = |retry: &events::Retry| {
+            retry.event_id == *id && retry.replay.as_ref().is_some_and(Report::is_handled)
+        };
+        report.dead_letters.is_empty() || retries.iter().any(recovered)
+    })))
+}
+
+fn serve(place: &Place, out: show::Output, bus: &BusFlags, options: ServeOptions) -> Finished {
+    let (limits, stop) = (bus.limits()?, on_signal()?);
+    let project = out.checked(Project::load(&place.project))?;
+    let store = out.checked(place.store())?;
+    let bus = out.checked(bus.builder(project, store).limits(limits).build())?;
+    let options = options.stop_with(&stop).observe(move |run| {
+        if out.json || !run.is_handled() {
+            // The run is in the store, so a closed stdout is no reason to stop serving.
+            let _ = out.print(run, || vec![format!("{} {}", run.event_id, show::run(run))]);
+        }
+    });
+    out.checked(bus.serve(options))?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// A token that SIGTERM or SIGINT cancels. A second signal ends the process at once.
+fn on_signal() -> Result<CancelToken, Failure> {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_io()
+        .build()?;
+    let (mut terminate, mut interrupt) = {
+        let _entered = runtime.enter();
+        (
+            signal(SignalKind::terminate())?,
+            signal(SignalKind::interrupt())?,
+        )
+    };
+    let token = CancelToken::new();
+    let stop = token.clone();
+    std::thread::Builder::new().spawn(move || {
+        let mut wait = || {
+            runtime.block_on(async {
+                tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+            });
+        };
+        wait();
+        stop.cancel();
+        wait();
+        std::process::exit(1);
+    })?;
+    Ok(token)
+}

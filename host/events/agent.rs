@@ -1,0 +1,223 @@
+//! An enabled agent: its state, its current script, and the tries of one delivery.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::error::invalid;
+use super::generation::probe;
+use super::handler::{Handler, Reach, Scope};
+use super::names::check_id;
+use super::records::Place;
+use super::{
+    ErrorKind, Event, GenerationGate, Health, MemorySnapshot, Result, RunRecord, ShadowReport, lock,
+};
+use crate::{CancelToken, ResourceLimits, Runtime, Script};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// Where an agent is in its life. Only a running agent takes new events.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum AgentState {
+    /// It has not been started.
+    Created,
+    /// It takes events.
+    Running,
+    /// It is finishing the events that it has.
+    Draining,
+    /// It has finished them, and can be started again.
+    Stopped,
+    /// Its worker ended because the store failed.
+    Failed,
+}
+
+/// An agent, as its worker last reported it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct AgentStatus {
+    /// Its id.
+    pub agent_id: String,
+    /// Its state.
+    pub state: AgentState,
+    /// The generation of its script.
+    pub generation_id: String,
+    /// See [`GenerationGate::audit`].
+    pub generation_audit: Vec<String>,
+    /// Deliveries that it has handled in this worker.
+    pub handled: u64,
+    /// Those that it ran and did not handle.
+    pub failed: u64,
+}
+
+pub(super) struct Agent {
+    pub reach: Reach,
+    /// Held while a delivery runs. It is fair, so deliveries keep their order.
+    pub turn: tokio::sync::Mutex<()>,
+    runtime: Runtime,
+    limits: ResourceLimits,
+    live: Mutex<Live>,
+}
+
+struct Live {
+    state: AgentState,
+    gate: GenerationGate,
+    handler: Arc<Handler>,
+    reloads: u32,
+    handled: u64,
+    failed: u64,
+}
+
+/// One event on its way to a handler.
+pub(super) struct Errand<'a> {
+    pub event: &'a Event,
+    pub place: Place,
+    pub cancel: &'a CancelToken,
+    pub memory: MemorySnapshot,
+    pub attempts: u32,
+    /// Whether an event that names no generation is given the agent's.
+    pub stamp: bool,
+}
+
+fn read_script(reach: &Reach) -> Result<Script> {
+    Script::from_file(&reach.agent.script).map_err(|cause| invalid(cause.to_string()))
+}
+
+fn fingerprint(script: &Script) -> String {
+    format!("gen-{}", hex::encode(&Sha256::digest(script.source())[..4]))
+}
+
+impl Agent {
+    pub fn new(reach: Reach, runtime: &Runtime, limits: ResourceLimits) -> Result<Self> {
+        let script = read_script(&reach)?;
+        let timeouts = limits
+            .timeout()
+            .into_iter()
+            .chain(reach.agent.event_timeout);
+        let limits = limits.with_timeout(Some(timeouts.min().unwrap_or(DEFAULT_TIMEOUT)));
+        let version = reach.agent.script_version.clone();
+        let version = version.filter(|version| check_id("generation", version).is_ok());
+        let live = Live {
+            state: AgentState::Created,
+            gate: GenerationGate::new(&version.unwrap_or_else(|| fingerprint(&script)))?,
+            handler: Arc::new(Handler::new(runtime, &script, limits)),
+            reloads: 0,
+            handled: 0,
+            failed: 0,
+        };
+        Ok(Self {
+            reach,
+            turn: tokio::sync::Mutex::new(()),
+            runtime: runtime.clone(),
+            limits,
+            live: Mutex::new(live),
+        })
+    }
+
+    pub fn id(&self) -> &str {
+        &self.reach.agent.id
+    }
+
+    pub fn state(&self) -> AgentState {
+        lock(&self.live).state
+    }
+
+    pub fn status(&self) -> AgentStatus {
+        let live = lock(&self.live);
+        AgentStatus {
+            agent_id: self.id().into(),
+            state: live.state,
+            generation_id: live.gate.active().into(),
+            generation_audit: live.gate.audit().into(),
+            handled: live.handled,
+            failed: live.failed,
+        }
+    }
+
+    pub fn enter(&self, next: AgentState) -> Result<()> {
+        use AgentState::{Created, Draining, Failed, Running, Stopped};
+        let state = &mut lock(&self.live).state;
+        match (*state, next) {
+            (Created | Stopped, Running) | (Running, Draining) | (_, Stopped | Failed) => {
+                *state = next;
+                Ok(())
+            }
+            _ => Err(ErrorKind::Conflict.because(format!(
+                "the agent `{}` is {state}, and cannot go to {next}",
+                self.id()
+            ))),
+        }
+    }
+
+    /// Reads the script again, and switches to it if it passes a shadow load.
+    pub async fn reload(&self, generation_id: Option<&str>) -> Result<ShadowReport> {
+        let script = read_script(&self.reach)?;
+        let id = {
+            let mut live = lock(&self.live);
+            live.reloads += 1;
+            let fresh = || format!("{}-{}", fingerprint(&script), live.reloads);
+            let id = generation_id.map_or_else(fresh, Into::into);
+            live.gate.propose(&id)?;
+            id
+        };
+        let report = probe(&self.runtime, &id, &[(self.id(), script.clone())]).await?;
+        let mut live = lock(&self.live);
+        live.gate.decide(&report)?;
+        if report.status == Health::Healthy {
+            live.handler = Arc::new(Handler::new(&self.runtime, &script, self.limits));
+        }
+        Ok(report)
+    }
+
+    /// Gives the run record, and the events to publish with it.
+    pub async fn handle(&self, errand: Errand<'_>) -> (RunRecord, Vec<Event>) {
+        let mut run = RunRecord::new(errand.event, Some(self.id()), Some(errand.place));
+        let handler = {
+            let live = lock(&self.live);
+            run.generation_id = Some(live.gate.active().into());
+            Arc::clone(&live.handler)
+        };
+        let mut event = errand.event.clone();
+        if errand.stamp && event.metadata.generation_id.is_none() {
+            event.metadata.generation_id.clone_from(&run.generation_id);
+        }
+        let scope = Arc::new(Scope {
+            agent_id: self.id().into(),
+            event,
+            index: errand.place.index,
+            reach: Some(self.reach.clone()),
+            effects: Mutex::default(),
+        });
+        let ended = loop {
+            if let Err(error) = handler.check_start(errand.cancel) {
+                break Err(error);
+            }
+            run.attempts += 1;
+            match handler
+                .call(&scope, &errand.memory, errand.cancel, &mut run.usage)
+                .await
+            {
+                Err(error) if error.retryable && run.attempts < errand.attempts => {}
+                ended => break ended,
+            }
+        };
+        let effects = std::mem::take(&mut *lock(&scope.effects));
+        run.observations = effects.observations;
+        match ended {
+            Ok(result) => {
+                lock(&self.live).handled += 1;
+                run.handler_status = Some(result.status.clone());
+                run.output.clone_from(&result.note);
+                run.result = Some(result);
+                (run, effects.children)
+            }
+            Err(error) => {
+                lock(&self.live).failed += 1;
+                (run.failed(error), Vec::new())
+            }
+        }
+    }
+}

@@ -1,0 +1,327 @@
+//! A project's YAML files: its agents and its routes.
+
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use super::error::invalid;
+use super::names::{check_capability, check_id};
+use super::{Error, ErrorKind, Event, Pattern, Result, Target};
+
+const MAX_FILE_BYTES: u64 = 4 << 20;
+const DEFAULT_CAPACITY: u32 = 256;
+
+#[derive(Default, Deserialize)]
+struct ProjectFile {
+    config: Option<Locations>,
+}
+
+#[derive(Default, Deserialize)]
+struct Locations {
+    agent_dir: Option<PathBuf>,
+    route_file: Option<PathBuf>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct RouteFile {
+    routes: Vec<RouteEntry>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct RouteEntry {
+    pattern: String,
+    delivery: Sharing,
+    agents: Vec<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Sharing {
+    Fanout,
+    Compete,
+}
+
+#[derive(Deserialize)]
+struct AgentFile {
+    id: String,
+    enabled: bool,
+    script: PathBuf,
+    subscriptions: Vec<String>,
+    permissions: PermissionsEntry,
+    parent: Option<String>,
+    children: Option<Vec<String>>,
+    script_version: Option<String>,
+    inbox: Option<Inbox>,
+    timeout: Option<Timeouts>,
+}
+
+#[derive(Deserialize)]
+struct PermissionsEntry {
+    emit: Option<Vec<String>>,
+    tools: Option<Vec<String>>,
+    adapters: Option<Adapters>,
+}
+
+#[derive(Default, Deserialize)]
+struct Adapters {
+    capabilities: Option<Vec<String>>,
+    providers: Option<Vec<String>>,
+}
+
+#[derive(Deserialize)]
+struct Inbox {
+    capacity: Option<std::num::NonZeroU32>,
+    #[serde(rename = "overflow")]
+    _overflow: Option<Overflow>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Overflow {
+    DeadLetter,
+}
+
+#[derive(Default, Deserialize)]
+struct Timeouts {
+    event_ms: Option<u64>,
+    tool_ms: Option<u64>,
+}
+
+/// An `agent.yaml`, checked.
+#[derive(Clone, Debug)]
+pub(super) struct AgentSpec {
+    pub id: String,
+    pub enabled: bool,
+    pub script: PathBuf,
+    pub script_version: Option<String>,
+    pub may_emit: Vec<Pattern>,
+    pub tools: Vec<String>,
+    pub capacity: usize,
+    pub event_timeout: Option<Duration>,
+    pub tool_timeout: Option<Duration>,
+    file: PathBuf,
+    /// The agents that it names, each after the field that does so.
+    relatives: Vec<(String, String)>,
+}
+
+/// The agents and routes under a directory, checked.
+#[derive(Clone, Debug)]
+pub struct Project {
+    pub(super) root: PathBuf,
+    pub(super) agents: BTreeMap<String, AgentSpec>,
+    routes: Vec<(Pattern, Vec<String>)>,
+}
+
+impl Project {
+    /// Reads `config/eva.yaml`, the agents and the routes. An error names its file and field.
+    pub fn load(root: impl AsRef<Path>) -> Result<Self> {
+        let root = root.as_ref();
+        let main = root.join("config/eva.yaml");
+        let file: Option<ProjectFile> = match main.symlink_metadata() {
+            Ok(_) => read_yaml(&main)?,
+            Err(_) => None,
+        };
+        let Locations {
+            agent_dir,
+            route_file,
+        } = file.and_then(|file| file.config).unwrap_or_default();
+        let mut project = Self {
+            root: root.into(),
+            agents: BTreeMap::new(),
+            routes: Vec::new(),
+        };
+        project.load_agents(&root.join(agent_dir.unwrap_or("config/agents".into())))?;
+        project
+            .load_routes(&root.join(route_file.unwrap_or("config/routes/topics.yaml".into())))?;
+        Ok(project)
+    }
+
+    /// The ids of its agents, enabled or not, sorted.
+    pub fn agent_ids(&self) -> impl Iterator<Item = &str> {
+        self.agents.keys().map(String::as_str)
+    }
+
+    /// The agents that `event` goes to, in order. One that two rules name is there twice.
+    pub fn route<'a>(&'a self, event: &'a Event) -> Vec<&'a str> {
+        if let Target::Agent(id) = &event.target {
+            return vec![id];
+        }
+        let rules = self.routes.iter();
+        rules
+            .filter(|(pattern, _)| pattern.matches(&event.topic))
+            .flat_map(|(_, agents)| agents.iter().map(String::as_str))
+            .collect()
+    }
+
+    fn load_agents(&mut self, directory: &Path) -> Result<()> {
+        let walk = walkdir::WalkDir::new(directory).follow_links(true);
+        for entry in walk.sort_by_file_name() {
+            let entry = entry.map_err(|cause| {
+                let path = cause.path().unwrap_or(directory).to_owned();
+                let cause = cause.into_io_error();
+                let cause = cause.unwrap_or_else(|| std::io::Error::other("it links to itself"));
+                unreadable(&path, &cause)
+            })?;
+            if !entry.file_name().eq_ignore_ascii_case("agent.yaml") {
+                continue;
+            }
+            let agent = load_agent(entry.path())?;
+            if let Some(first) = self.agents.get(&agent.id) {
+                let (id, first) = (&agent.id, first.file.display());
+                let clash = format!("the agent `{id}` is also defined in {first}");
+                return Err(at(&agent.file, "id")(ErrorKind::Conflict.because(clash)));
+            }
+            self.agents.insert(agent.id.clone(), agent);
+        }
+        for agent in self.agents.values() {
+            for (field, id) in &agent.relatives {
+                self.check_known(id).map_err(at(&agent.file, field))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn check_known(&self, id: &str) -> Result<()> {
+        check_id("agent", id)?;
+        if !self.agents.contains_key(id) {
+            return Err(ErrorKind::NotFound.because(format!("there is no agent `{id}`")));
+        }
+        Ok(())
+    }
+
+    fn load_routes(&mut self, path: &Path) -> Result<()> {
+        let RouteFile { routes } = read_yaml(path)?;
+        if routes.is_empty() {
+            return Err(at(path, "routes")(invalid("list at least one route")));
+        }
+        for (index, mut route) in routes.into_iter().enumerate() {
+            let field = format!("routes[{index}].pattern");
+            let pattern = route.pattern.parse().map_err(at(path, &field))?;
+            let field = format!("routes[{index}].agents");
+            if route.agents.is_empty() {
+                return Err(at(path, &field)(invalid("list at least one agent")));
+            }
+            check_each(path, &field, &route.agents, |id| self.check_known(id))?;
+            if matches!(route.delivery, Sharing::Compete) {
+                route.agents.truncate(1);
+            }
+            self.routes.push((pattern, route.agents));
+        }
+        Ok(())
+    }
+}
+
+fn load_agent(path: &Path) -> Result<AgentSpec> {
+    let file: AgentFile = read_yaml(path)?;
+    check_id("agent", &file.id).map_err(at(path, "id"))?;
+    let script = path.with_file_name("").join(&file.script);
+    if !script.is_file() {
+        let missing = format!("there is no file {}", script.display());
+        return Err(at(path, "script")(ErrorKind::NotFound.because(missing)));
+    }
+    check_each(
+        path,
+        "subscriptions",
+        &file.subscriptions,
+        str::parse::<Pattern>,
+    )?;
+    let PermissionsEntry {
+        emit,
+        tools,
+        adapters,
+    } = file.permissions;
+    let adapters = adapters.unwrap_or_default();
+    let names = adapters.capabilities.unwrap_or_default();
+    check_each(
+        path,
+        "permissions.adapters.capabilities",
+        &names,
+        check_capability,
+    )?;
+    let ids = adapters.providers.unwrap_or_default();
+    check_each(path, "permissions.adapters.providers", &ids, |id| {
+        check_id("adapter", id)
+    })?;
+
+    let parent = file.parent.map(|id| ("parent".into(), id));
+    let children = file.children.into_iter().flatten().enumerate();
+    let children = children.map(|(index, id)| (format!("children[{index}]"), id));
+    let capacity = file.inbox.and_then(|inbox| inbox.capacity);
+    let timeouts = file.timeout.unwrap_or_default();
+    Ok(AgentSpec {
+        id: file.id,
+        enabled: file.enabled,
+        script,
+        script_version: file.script_version,
+        may_emit: check_each(
+            path,
+            "permissions.emit",
+            &emit.unwrap_or_default(),
+            str::parse,
+        )?,
+        tools: tools.unwrap_or_default(),
+        capacity: capacity.map_or(DEFAULT_CAPACITY, Into::into) as usize,
+        event_timeout: timeouts.event_ms.map(Duration::from_millis),
+        tool_timeout: timeouts.tool_ms.map(Duration::from_millis),
+        file: path.into(),
+        relatives: parent.into_iter().chain(children).collect(),
+    })
+}
+
+fn check_each<T>(
+    path: &Path,
+    field: &str,
+    items: &[String],
+    check: impl Fn(&str) -> Result<T>,
+) -> Result<Vec<T>> {
+    let checked = |(index, item): (usize, &String)| {
+        check(item).map_err(|error| at(path, &format!("{field}[{index}]"))(error))
+    };
+    items.iter().enumerate().map(checked).collect()
+}
+
+fn in_file(path: &Path, error: Error) -> Error {
+    let file = path.to_string_lossy();
+    error.within(&file).with_context("file", file)
+}
+
+fn at(path: &Path, field: &str) -> impl Fn(Error) -> Error {
+    move |error| in_file(path, error.within(field).with_context("field", field))
+}
+
+fn unreadable(path: &Path, cause: &std::io::Error) -> Error {
+    let kind = match cause.kind() {
+        std::io::ErrorKind::NotFound => ErrorKind::NotFound,
+        _ => ErrorKind::InvalidArgument,
+    };
+    in_file(path, kind.because(format!("cannot read it: {cause}")))
+}
+
+fn read_yaml<T: DeserializeOwned>(path: &Path) -> Result<T> {
+    let mut bytes = Vec::new();
+    std::fs::File::open(path)
+        .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
+        .map_err(|cause| unreadable(path, &cause))?;
+    if bytes.len() as u64 > MAX_FILE_BYTES {
+        return Err(in_file(path, invalid("it is larger than 4 MiB")));
+    }
+    let text = String::from_utf8(bytes)
+        .map_err(|_| in_file(path, invalid("it is not valid UTF-8; save it as UTF-8")))?;
+    let mut track = serde_path_to_error::Track::new();
+    let parsed = serde_saphyr::with_deserializer_from_str(&text, |yaml| {
+        T::deserialize(serde_path_to_error::Deserializer::new(yaml, &mut track))
+    });
+    parsed.map_err(|cause| {
+        let error = invalid(cause.without_snippet().to_string());
+        match track.path().to_string().as_str() {
+            "." | "?" => in_file(path, error),
+            field => at(path, field)(error),
+        }
+    })
+}

@@ -1,0 +1,152 @@
+//! Dead letters, and replaying them.
+
+use serde::Serialize;
+
+use super::backend::typed_edit;
+use super::{Routing, Store, Table};
+use crate::events::{DeadLetter, ErrorKind, Event, Receipt, RecordStatus, Result, block_on, now};
+
+/// Why a retry tick left a dead letter alone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Skip {
+    /// Its back-off has not passed.
+    RedriveNotDue,
+    /// Its event is not in the log.
+    EventLogMissing,
+    /// Its event has been handled after all.
+    AlreadyAcked,
+    /// Its last replay was handled.
+    AlreadyDispatched,
+    /// Its last replay has not ended.
+    ReplayInFlight,
+    /// Its last replay failed.
+    ReplayFailed,
+}
+
+fn replay_id(letter: &DeadLetter, number: u32) -> String {
+    format!("{}:replay-{number}", letter.event.event_id)
+}
+
+impl Store {
+    /// Keeps a dead letter. If its event has one already, that gains this one's agents.
+    pub fn add_dead_letter(&self, letter: DeadLetter) -> Result<()> {
+        letter.event.validate()?;
+        block_on(self.add_letters(&[letter]))
+    }
+
+    /// The dead letter of one event.
+    pub fn dead_letter(&self, event_id: &str) -> Result<Option<DeadLetter>> {
+        block_on(self.get(Table::Letters, event_id))
+    }
+
+    /// Every dead letter, oldest event first.
+    pub fn dead_letters(&self) -> Result<Vec<DeadLetter>> {
+        let mut letters: Vec<DeadLetter> = block_on(self.list(Table::Letters))?;
+        letters.sort_by_cached_key(|DeadLetter { event, .. }| {
+            (event.metadata.created_at, event.event_id.clone())
+        });
+        Ok(letters)
+    }
+
+    /// Publishes a dead letter's event again, as `<id>:replay-<n>`. The letter stays.
+    pub fn redrive(&self, event_id: &str) -> Result<Receipt> {
+        loop {
+            let letter = self.dead_letter(event_id)?.ok_or_else(|| {
+                ErrorKind::NotFound.because(format!("there is no dead letter for `{event_id}`"))
+            })?;
+            if let Some((sequence, event)) = block_on(self.replay(&letter, Routing::ByWorker))? {
+                return Ok(event.receipt(sequence));
+            }
+        }
+    }
+
+    /// [Redrives](Self::redrive) every dead letter.
+    pub fn redrive_all(&self) -> Result<Vec<Receipt>> {
+        let letters = self.dead_letters()?.into_iter();
+        letters
+            .map(|letter| self.redrive(&letter.event.event_id))
+            .collect()
+    }
+
+    pub(super) async fn add_letters(&self, letters: &[DeadLetter]) -> Result<()> {
+        if letters.is_empty() {
+            return Ok(());
+        }
+        let edits = letters.iter().cloned().map(|new| {
+            let key = new.event.event_id.clone();
+            let merge = move |old: Option<DeadLetter>| {
+                let mut letter = old.unwrap_or_else(|| new.clone());
+                letter.agents.extend_from_slice(&new.agents);
+                letter.agents.sort();
+                letter.agents.dedup();
+                Some(letter)
+            };
+            (key, typed_edit(merge))
+        });
+        self.writable()?.edit(Table::Letters, edits.collect()).await
+    }
+
+    /// One letter's part of a retry tick: its replay, or why there is none.
+    pub(in crate::events) async fn retry(
+        &self,
+        letter: &DeadLetter,
+        routing: Routing,
+    ) -> Result<Result<(u64, Event), Skip>> {
+        let due = letter.redriven_at.unwrap_or(0);
+        if letter.next_attempt_after_ms > now().saturating_sub(due) {
+            return Ok(Err(Skip::RedriveNotDue));
+        }
+        match self.try_find(&letter.event.event_id).await? {
+            None => return Ok(Err(Skip::EventLogMissing)),
+            Some(record) if record.status == RecordStatus::Acked => {
+                return Ok(Err(Skip::AlreadyAcked));
+            }
+            Some(_) => {}
+        }
+        if letter.replay_count > 0
+            && let Some(replay) = self
+                .try_find(&replay_id(letter, letter.replay_count))
+                .await?
+        {
+            return Ok(Err(match replay.status {
+                RecordStatus::Appended => Skip::ReplayInFlight,
+                RecordStatus::Acked => Skip::AlreadyDispatched,
+                RecordStatus::Failed => Skip::ReplayFailed,
+            }));
+        }
+        Ok(self
+            .replay(letter, routing)
+            .await?
+            .ok_or(Skip::ReplayInFlight))
+    }
+
+    /// Publishes the next replay, or gives `None` if someone else just has.
+    ///
+    /// The log's refusal of a repeated id decides a race, and the count follows the log.
+    async fn replay(&self, letter: &DeadLetter, routing: Routing) -> Result<Option<(u64, Event)>> {
+        let (original, number) = (&letter.event, letter.replay_count.saturating_add(1));
+        let mut event = original
+            .child(&original.topic)
+            .with_id(replay_id(letter, number))
+            .with_target(original.target.clone());
+        event.payload.clone_from(&original.payload);
+        event.is_replay = true;
+        let mut sequences = self
+            .writable()?
+            .append(vec![event.clone()], routing)
+            .await?;
+        let count = move |letter: Option<DeadLetter>| {
+            let mut letter = letter?;
+            if letter.replay_count < number {
+                letter.replay_count = number;
+                letter.redriven_at = Some(now());
+                letter.next_attempt_after_ms = letter.retry_delay_ms.saturating_mul(number.into());
+            }
+            Some(letter)
+        };
+        self.edit(Table::Letters, &original.event_id, count).await?;
+        Ok(sequences.pop().flatten().map(|sequence| (sequence, event)))
+    }
+}

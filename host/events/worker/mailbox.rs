@@ -1,0 +1,134 @@
+//! An agent's mailbox: filling it from the agent's queue, and running what is in it.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio::sync::mpsc::{self, error::TrySendError};
+use tokio::task::JoinSet;
+
+use super::{Endings, Running, Worker};
+use crate::CancelToken;
+use crate::events::agent::Agent;
+use crate::events::bus::{mailbox_full, names_capability};
+use crate::events::error::internal;
+use crate::events::store::{Changes, FOLLOW_UPS, Job};
+use crate::events::{Error, Result, lock};
+
+/// A burst waits in the store for room, unless the agent has been on one delivery for this long.
+const STUCK_AFTER: Duration = Duration::from_secs(2);
+const STUCK_CHECK: Duration = Duration::from_millis(100);
+
+impl Worker {
+    pub(super) fn start_agent(
+        self: &Arc<Self>,
+        tasks: &mut JoinSet<Result<()>>,
+        agent: &Arc<Agent>,
+        endings: &Endings,
+    ) {
+        let (slot, mailbox) = mpsc::channel(agent.reach.agent.capacity);
+        tasks.spawn(Arc::clone(self).fill(Arc::clone(agent), slot, endings.clone()));
+        tasks.spawn(Arc::clone(self).empty(Arc::clone(agent), mailbox, endings.clone()));
+    }
+
+    fn is_stuck(&self, agent: &Agent) -> bool {
+        let running = lock(&self.running);
+        running
+            .get(agent.id())
+            .is_some_and(|running| running.since.elapsed() >= STUCK_AFTER)
+    }
+
+    async fn fill(
+        self: Arc<Self>,
+        agent: Arc<Agent>,
+        mailbox: mpsc::Sender<Job>,
+        endings: Endings,
+    ) -> Result<()> {
+        while let Some(jobs) = self.take(agent.id()).await? {
+            for mut job in jobs {
+                loop {
+                    job = match mailbox.try_send(job) {
+                        Ok(()) => break,
+                        Err(TrySendError::Closed(_)) => return Ok(()),
+                        Err(TrySendError::Full(job)) => job,
+                    };
+                    if self.is_stuck(&agent) {
+                        self.refuse(agent.id(), &job, mailbox_full(&agent), &endings)
+                            .await?;
+                        break;
+                    }
+                    // Waiting for half of it wakes this task once for many deliveries.
+                    let room = mailbox.reserve_many(mailbox.max_capacity().div_ceil(2));
+                    let _ = tokio::time::timeout(STUCK_CHECK, room).await;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn empty(
+        self: Arc<Self>,
+        agent: Arc<Agent>,
+        mut mailbox: mpsc::Receiver<Job>,
+        endings: Endings,
+    ) -> Result<()> {
+        while let Some(job) = mailbox.recv().await
+            && !self.is_stopping()
+        {
+            let _turn = agent.turn.lock().await;
+            let cancel = self.begin(&agent, &job);
+            let mut errand = self.bus.errand(&agent, &job, &cancel);
+            errand.stamp = true;
+            let (run, events) = agent.handle(errand).await;
+            lock(&self.running).remove(agent.id());
+
+            let mut changes = Changes {
+                events,
+                done: vec![job.ticket],
+                ..Changes::default()
+            };
+            if names_capability(&run) {
+                changes.jobs.push((FOLLOW_UPS.into(), job.clone()));
+            }
+            self.bus.settle(&mut changes, &job, run);
+            endings.send(changes).await.map_err(internal)?;
+        }
+        Ok(())
+    }
+
+    /// It is listed as running before the cancellations are read, so that none falls in between.
+    fn begin(&self, agent: &Agent, job: &Job) -> CancelToken {
+        let (event_id, cancel) = (&job.event.event_id, CancelToken::new());
+        let running = Running {
+            event_id: event_id.clone(),
+            cancel: cancel.clone(),
+            since: Instant::now(),
+        };
+        lock(&self.running).insert(agent.id().into(), running);
+        if lock(&self.cancelled).contains(event_id) {
+            cancel.cancel();
+        }
+        cancel
+    }
+
+    async fn refuse(&self, agent_id: &str, job: &Job, why: Error, endings: &Endings) -> Result<()> {
+        let mut changes = Changes::default();
+        self.bus.refuse(&mut changes, job, Some(agent_id), why);
+        changes.done.push(job.ticket);
+        endings.send(changes).await.map_err(internal)
+    }
+
+    /// Empties the queue of an agent that was removed or disabled after events were routed to it.
+    pub(super) async fn refuse_all(
+        self: Arc<Self>,
+        agent_id: String,
+        why: Error,
+        endings: Endings,
+    ) -> Result<()> {
+        while let Some(jobs) = self.take(&agent_id).await? {
+            for job in jobs {
+                self.refuse(&agent_id, &job, why.clone(), &endings).await?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,180 @@
+//! Names, and the project's files.
+
+use airsl_wasm::events::{ErrorKind, Event, Pattern, Project};
+
+use super::rig::{Rig, TRIVIAL};
+
+const AGENT: &str = "config/agents/a/agent.yaml";
+const ROUTES: &str = "config/routes/topics.yaml";
+
+#[test]
+fn patterns_match_by_segment() {
+    let topics = ["/a", "/a/b", "/a/b/c", "/A", "/ab"];
+    for (pattern, expected) in [
+        ("/a", &["/a"][..]),
+        ("/a/*", &["/a/b"]),
+        ("/a/**", &["/a", "/a/b", "/a/b/c"]),
+        ("/*/b/*", &["/a/b/c"]),
+        ("/**", &topics),
+    ] {
+        let pattern: Pattern = pattern.parse().unwrap();
+        let matched: Vec<_> = topics
+            .into_iter()
+            .filter(|topic| pattern.matches(topic))
+            .collect();
+        assert_eq!(matched, expected);
+    }
+}
+
+#[test]
+fn malformed_names_are_refused() {
+    for text in [
+        "", "a", "/", "/a/", "//a", "/a b", "/a*", "/**/a", "/**/**", "/***",
+    ] {
+        assert!(text.parse::<Pattern>().is_err(), "{text}");
+        assert!(Event::new(text).validate().is_err(), "{text}");
+    }
+    assert!(Event::new("/a/*").validate().is_err());
+    for id in ["", "a b", "é", "a/b", &"x".repeat(129)] {
+        assert!(Event::new("/a").with_id(id).validate().is_err(), "{id}");
+    }
+    Event::new("/é/a.b").with_id("aZ0._-:").validate().unwrap();
+}
+
+#[test]
+fn a_bad_file_is_named_with_its_field() {
+    use ErrorKind::{InvalidArgument, NotFound};
+    for (file, old, new, kind, field) in [
+        (AGENT, "id: a", "id: a b", InvalidArgument, "id"),
+        (
+            AGENT,
+            "enabled: true",
+            "enabled: maybe",
+            InvalidArgument,
+            "enabled",
+        ),
+        (AGENT, "enabled: true", "", InvalidArgument, "enabled"),
+        (AGENT, "main.lua", "gone.lua", NotFound, "script"),
+        (AGENT, "[]", "[/a, a*]", InvalidArgument, "subscriptions[1]"),
+        (
+            AGENT,
+            "{}",
+            "{emit: [x]}",
+            InvalidArgument,
+            "permissions.emit[0]",
+        ),
+        (
+            AGENT,
+            "{}",
+            "{adapters: {capabilities: [a..b]}}",
+            InvalidArgument,
+            "adapters.capabilities[0]",
+        ),
+        (AGENT, "{}", "{}\nparent: b", NotFound, "parent"),
+        (AGENT, "{}", "{}\nchildren: [b]", NotFound, "children[0]"),
+        (
+            AGENT,
+            "{}",
+            "{}\ninbox: {capacity: 0}",
+            InvalidArgument,
+            "inbox.capacity",
+        ),
+        (
+            AGENT,
+            "{}",
+            "{}\ninbox: {overflow: drop}",
+            InvalidArgument,
+            "inbox.overflow",
+        ),
+        (
+            AGENT,
+            "{}",
+            "{}\ntimeout: {event_ms: -1}",
+            InvalidArgument,
+            "timeout.event_ms",
+        ),
+        (ROUTES, "/**", "/**/a", InvalidArgument, "routes[0].pattern"),
+        (
+            ROUTES,
+            "fanout",
+            "random",
+            InvalidArgument,
+            "routes[0].delivery",
+        ),
+        (ROUTES, "[a]", "[]", InvalidArgument, "routes[0].agents"),
+        (ROUTES, "[a]", "[a, b]", NotFound, "routes[0].agents[1]"),
+        (
+            ROUTES,
+            "[a]",
+            "[a]\n    weight: 2",
+            InvalidArgument,
+            "weight",
+        ),
+        (
+            ROUTES,
+            "routes:",
+            "extra: 1\nroutes:",
+            InvalidArgument,
+            "extra",
+        ),
+    ] {
+        let rig = Rig::sqlite();
+        rig.agent("a", TRIVIAL).route_all_to("a");
+        rig.files
+            .write(file, rig.files.read(file).replace(old, new));
+        let error = Project::load(&rig.files.root).expect_err(new);
+        assert_eq!(error.kind, kind, "{error}");
+        assert!(
+            error.context["file"].ends_with(file) && error.message.contains(field),
+            "{error}"
+        );
+    }
+}
+
+#[test]
+fn two_agents_with_one_id_conflict() {
+    let rig = Rig::sqlite();
+    rig.agent("a", TRIVIAL)
+        .agent("b", TRIVIAL)
+        .route_all_to("a");
+    rig.files
+        .write("config/agents/b/agent.yaml", rig.files.read(AGENT));
+    let error = Project::load(&rig.files.root).unwrap_err();
+    assert_eq!(
+        (error.kind, error.context["field"].as_str()),
+        (ErrorKind::Conflict, "id")
+    );
+    assert!(error.message.contains(AGENT), "{error}");
+}
+
+#[test]
+fn files_saved_on_windows_with_unknown_keys_and_other_paths_load() {
+    let rig = Rig::sqlite();
+    let save = |name: &str, text: &str| {
+        rig.files.write(
+            name,
+            format!("\u{feff}# é\n\n{text}\n").replace('\n', "\r\n"),
+        )
+    };
+    save(
+        "config/eva.yaml",
+        "runtime: {env: dev}\nconfig:\n  agent_dir: team\n  route_file: r.yaml\n  other: x",
+    );
+    save(
+        "r.yaml",
+        "routes:\n  - {pattern: /a, delivery: compete, agents: [7]}",
+    );
+    save("team/deep/er/main.lua", "");
+    save(
+        "team/deep/er/agent.yaml",
+        "id: 7\nenabled: true\nscript: main.lua\nscript_version: 1.0\nparent: null\nchildren:\nsubscriptions:\n  - /a\n\
+         state: {1: x}\nroutes: {/a: [b]}\ninbox:\n  capacity: 8\n  overflow: dead_letter\n\
+         permissions:\n  tools: [invoke_agent]\n  adapters:\n    providers: [cli-1]\n  other: true",
+    );
+    assert_eq!(
+        Project::load(&rig.files.root)
+            .unwrap()
+            .route(&Event::new("/a")),
+        ["7"]
+    );
+}

@@ -1,0 +1,312 @@
+//! The log, routing, dead letters and retries, on both stores.
+
+use std::time::Duration;
+
+use airsl_wasm::events::{
+    DeadLetter, ErrorKind, Event, MAX_PAYLOAD_BYTES, Payload, RecordStatus, Report, RunStatus,
+    Skip, Store, Target,
+};
+
+use super::rig::{BROKEN, Rig, TRIVIAL};
+
+on_both_stores!(
+    sequences_continue_after_reopening_and_a_repeated_id_conflicts,
+    a_read_only_store_reads_and_refuses_changes,
+    one_failure_leaves_a_record_failed,
+    the_largest_payload_is_kept_whole_and_a_larger_one_is_refused,
+    every_matching_rule_applies_in_order,
+    refused_deliveries_are_dead_lettered_and_stop_no_others,
+    a_redrive_publishes_a_child_and_keeps_the_letter,
+    a_retry_tick_replays_a_letter_once_or_says_why_not,
+);
+
+fn event(id: &str) -> Event {
+    Event::new("/a").with_id(id)
+}
+
+fn ran(report: &Report) -> Vec<&str> {
+    report
+        .runs
+        .iter()
+        .map(|run| run.agent_id.as_deref().unwrap())
+        .collect()
+}
+
+fn sequences_continue_after_reopening_and_a_repeated_id_conflicts(rig: &Rig) {
+    assert_eq!(rig.store().publish(&event("a.b:c")).unwrap().sequence, 1);
+    let store = rig.store();
+    assert_eq!(
+        store.publish(&event("a.b:c")).unwrap_err().kind,
+        ErrorKind::Conflict
+    );
+    let answers = store
+        .publish_all(&[event("two"), event("two"), event("three")])
+        .unwrap();
+    let sequences: Vec<_> = answers
+        .iter()
+        .map(|answer| answer.as_ref().ok().map(|r| r.sequence))
+        .collect();
+    assert_eq!(sequences, [Some(2), None, Some(3)]);
+
+    let records = store.read(2, 10).unwrap();
+    let ids: Vec<_> = records
+        .iter()
+        .map(|record| &record.event.event_id)
+        .collect();
+    assert_eq!(ids, ["two", "three"]);
+    assert_eq!(records[0].status, RecordStatus::Appended);
+    assert_eq!(store.read(0, 1).unwrap()[0].sequence, 1);
+    assert!(store.read(4, 10).unwrap().is_empty());
+    for unknown in ["a.*", ">", "", "a b", &"x".repeat(10_000)] {
+        assert_eq!(store.record(unknown).unwrap_err().kind, ErrorKind::NotFound);
+        assert_eq!(
+            store.redrive(unknown).unwrap_err().kind,
+            ErrorKind::NotFound
+        );
+    }
+}
+
+fn a_read_only_store_reads_and_refuses_changes(rig: &Rig) {
+    assert_eq!(
+        Store::open_read_only(&rig.location).unwrap_err().kind,
+        ErrorKind::NotFound
+    );
+    rig.store().publish(&event("one")).unwrap();
+    let store = Store::open_read_only(&rig.location).unwrap();
+    assert_eq!(
+        store.publish(&event("two")).unwrap_err().kind,
+        ErrorKind::PermissionDenied
+    );
+    assert_eq!(
+        store.ack("one", "a").unwrap_err().kind,
+        ErrorKind::PermissionDenied
+    );
+    let summary = store.summary().unwrap();
+    assert_eq!(
+        (
+            summary.records,
+            summary.appended,
+            summary.backlog["@router"]
+        ),
+        (1, 1, 1)
+    );
+}
+
+fn one_failure_leaves_a_record_failed(rig: &Rig) {
+    let store = rig.store();
+    store.publish(&event("one")).unwrap();
+    store.ack("one", "a").unwrap();
+    assert_eq!(store.record("one").unwrap().status, RecordStatus::Acked);
+    store
+        .fail("one", "b", ErrorKind::Internal.because("no"))
+        .unwrap();
+    store.ack("one", "c").unwrap();
+    let record = store.record("one").unwrap();
+    assert_eq!(
+        (record.status, record.runs.len()),
+        (RecordStatus::Failed, 3)
+    );
+    assert_eq!(store.summary().unwrap().failed, 1);
+    assert_eq!(
+        store.ack("other", "a").unwrap_err().kind,
+        ErrorKind::NotFound
+    );
+}
+
+fn the_largest_payload_is_kept_whole_and_a_larger_one_is_refused(rig: &Rig) {
+    rig.agent("a", BROKEN).route_all_to("a");
+    let (store, mut large) = (rig.store(), event("large"));
+    large.payload = Some(Payload::Bytes(vec![0xff; MAX_PAYLOAD_BYTES]));
+    store.publish(&large).unwrap();
+    rig.serve_until_idle();
+    assert_eq!(store.dead_letter("large").unwrap().unwrap().event, large);
+    let refusal = store.publish(&event("larger").with_text("x".repeat(MAX_PAYLOAD_BYTES + 1)));
+    assert!(refusal.unwrap_err().message.contains("the limit is 262144"));
+}
+
+fn every_matching_rule_applies_in_order(rig: &Rig) {
+    rig.agent("a", TRIVIAL)
+        .agent("b", TRIVIAL)
+        .agent("c", TRIVIAL)
+        .routes(&[
+            ("/x/y", "fanout", "b, a"),
+            ("/x/*", "compete", "c, a"),
+            ("/x/**", "fanout", "a"),
+        ]);
+    let bus = rig.bus();
+    let twice = bus.run(Event::new("/x/y").with_id("twice")).unwrap();
+    assert_eq!(ran(&twice), ["b", "a", "c", "a"]);
+    let record = rig.store().record("twice").unwrap();
+    assert_eq!((record.status, record.runs.len()), (RecordStatus::Acked, 4));
+    assert_eq!(ran(&bus.run(Event::new("/x")).unwrap()), ["a"]);
+    let aimed = Event::new("/elsewhere").with_target(Target::Agent("c".into()));
+    assert_eq!(ran(&bus.run(aimed).unwrap()), ["c"]);
+    let adapter = Event::new("/x/z").with_target(Target::Adapter("b".into()));
+    assert_eq!(ran(&bus.run(adapter).unwrap()), ["c", "a"]);
+
+    let lost = bus.run(Event::new("/X")).unwrap();
+    assert!(!lost.is_handled());
+    assert_eq!(lost.dead_letters[0].reason.kind, ErrorKind::NotFound);
+    // A worker leaves alone what `run` has handled.
+    rig.serve_until_idle();
+    assert_eq!(rig.store().workers().unwrap()[0].agents[0].handled, 0);
+}
+
+fn refused_deliveries_are_dead_lettered_and_stop_no_others(rig: &Rig) {
+    rig.agent_with("off", TRIVIAL, "enabled: false\npermissions: {}")
+        .agent_with(
+            "small",
+            TRIVIAL,
+            "enabled: true\npermissions: {}\ninbox: {capacity: 1}",
+        )
+        .agent("bad", BROKEN)
+        .route_all_to("off, small, small, bad");
+    let report = rig.bus().run(event("one")).unwrap();
+    let refusals = report
+        .deliveries
+        .iter()
+        .map(|delivery| Some(delivery.refused.as_ref()?.kind));
+    let refusals: Vec<_> = refusals.collect();
+    assert_eq!(
+        refusals,
+        [
+            Some(ErrorKind::NotFound),
+            None,
+            Some(ErrorKind::Unavailable),
+            None
+        ]
+    );
+    let statuses: Vec<_> = report.runs.iter().map(|run| run.status).collect();
+    assert_eq!(statuses, [RunStatus::Handled, RunStatus::Failed]);
+    let letters = rig.store().dead_letters().unwrap();
+    assert_eq!(letters.len(), 1);
+    assert_eq!(letters[0].agents, ["bad", "off", "small"]);
+}
+
+fn a_redrive_publishes_a_child_and_keeps_the_letter(rig: &Rig) {
+    rig.agent("a", BROKEN).route_all_to("a");
+    let bus = rig
+        .builder()
+        .retry_delay(Duration::from_secs(3600))
+        .build()
+        .unwrap();
+    let id = "x".repeat(128);
+    let mut original = event(&id)
+        .with_text("hi")
+        .with_target(Target::Agent("a".into()));
+    original.metadata.request_id = Some("req".into());
+    bus.run(original.clone()).unwrap();
+
+    let store = rig.store();
+    assert_eq!(
+        store.redrive(&id).unwrap().event_id,
+        format!("{id}:replay-1")
+    );
+    assert_eq!(
+        store.redrive_all().unwrap()[0].event_id,
+        format!("{id}:replay-2")
+    );
+    let replay = store.record(&format!("{id}:replay-2")).unwrap().event;
+    assert_eq!(
+        (&replay.payload, &replay.target),
+        (&original.payload, &original.target)
+    );
+    assert_eq!(replay.metadata.causation_id.as_ref(), Some(&id));
+    assert_eq!(replay.metadata.correlation_id.as_ref(), Some(&id));
+    assert_eq!(replay.metadata.request_id, None);
+    let letter = store.dead_letter(&id).unwrap().unwrap();
+    assert_eq!(
+        (letter.replay_count, letter.next_attempt_after_ms),
+        (2, 7_200_000)
+    );
+    assert_eq!(
+        bus.retry_tick().unwrap()[0].skipped,
+        Some(Skip::RedriveNotDue)
+    );
+}
+
+fn a_retry_tick_replays_a_letter_once_or_says_why_not(rig: &Rig) {
+    let script =
+        "function on_event(e, ctx) assert(e.payload and ctx.trace.causation_id) return {} end";
+    rig.agent("a", script).route_all_to("a");
+    let (bus, store) = (rig.bus(), rig.store());
+    for failing in [
+        event("1-heals").with_text("x"),
+        event("2-stays"),
+        event("3-flying"),
+    ] {
+        bus.run(failing).unwrap();
+    }
+    store.redrive("3-flying").unwrap();
+    store.publish(&event("4-acked")).unwrap();
+    store.ack("4-acked", "a").unwrap();
+    for id in ["4-acked", "5-unlogged"] {
+        store
+            .add_dead_letter(DeadLetter::new(
+                event(id),
+                ErrorKind::Internal.because("no"),
+            ))
+            .unwrap();
+    }
+    let first = bus.retry_tick().unwrap();
+    let replays: Vec<_> = first
+        .iter()
+        .map(|retry| Some(retry.replay.as_ref()?.is_handled()))
+        .collect();
+    assert_eq!(replays, [Some(true), Some(false), None, None, None]);
+    let second: Vec<_> = bus
+        .retry_tick()
+        .unwrap()
+        .iter()
+        .map(|retry| retry.skipped.unwrap())
+        .collect();
+    let expected = [
+        Skip::AlreadyDispatched,
+        Skip::ReplayFailed,
+        Skip::ReplayInFlight,
+        Skip::AlreadyAcked,
+        Skip::EventLogMissing,
+    ];
+    assert_eq!(second, expected);
+    assert_eq!(store.dead_letters().unwrap().len(), 5);
+}
+
+#[test]
+fn a_file_that_is_no_store_or_a_newer_one_is_refused_and_left_alone() {
+    let rig = Rig::sqlite();
+    drop(rig.store());
+    let database = rusqlite::Connection::open(&rig.location).unwrap();
+    database.pragma_update(None, "user_version", 2).unwrap();
+    let newer = Store::open(&rig.location).unwrap_err();
+    assert_eq!(newer.kind, ErrorKind::Unsupported);
+    assert!(newer.message.contains("has format 2"), "{newer}");
+
+    let other = rig.files.path("other.db");
+    rusqlite::Connection::open(&other)
+        .unwrap()
+        .execute("CREATE TABLE t (x)", ())
+        .unwrap();
+    assert!(
+        Store::open(other)
+            .unwrap_err()
+            .message
+            .contains("not an event store")
+    );
+    let text = "some notes that are not a database";
+    let refusal = Store::open(rig.files.write("notes.txt", text)).unwrap_err();
+    assert_eq!(
+        (refusal.kind, rig.files.read("notes.txt")),
+        (ErrorKind::InvalidArgument, text.into())
+    );
+}
+
+#[test]
+fn writers_that_make_a_store_at_once_all_succeed() {
+    let rig = Rig::sqlite();
+    std::thread::scope(|scope| {
+        for _ in 0..8 {
+            scope.spawn(|| rig.store().publish(&Event::new("/a")).unwrap());
+        }
+    });
+    assert_eq!(rig.store().summary().unwrap().records, 8);
+}
