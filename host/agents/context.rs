@@ -1,0 +1,215 @@
+//! The host's side of `ctx`. Each function takes its run from the call, never from Lua.
+
+use std::collections::BTreeMap;
+use std::time::SystemTime;
+
+use chrono::{DateTime, SecondsFormat, Utc};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+use serde_json::{Value, json};
+
+use super::message::empty_object;
+use super::{EventKind, Message, Role, RunContext, ToolCall, lock};
+use crate::{HostContext, HostModule, HostResult};
+
+const MAX_DEPTH: u32 = 1;
+const MAX_SPAWNS: usize = 32;
+const MAX_SPAWN_BYTES: usize = 1 << 20;
+const MAX_NOTIFICATIONS: usize = 256;
+const MAX_NOTIFICATION_BYTES: usize = 256 << 10;
+const MAX_BATCHED_CALLS: usize = 64;
+/// A method may wait on a disk, so it is priced at about a third of a millisecond of computing.
+const METHOD_FUEL: u64 = 1_000_000;
+
+/// A failure crosses as data, so that the driver can raise it as a plain string.
+#[derive(Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Reply<T> {
+    Value(T),
+    Error(String),
+}
+
+struct Methods(HostModule);
+
+impl Methods {
+    fn add<A, R, F>(
+        self,
+        name: &str,
+        body: impl Fn(RunContext, A) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        A: DeserializeOwned,
+        R: Serialize,
+        F: Future<Output = HostResult<R>> + Send + 'static,
+    {
+        Self(
+            self.0
+                .async_function(name, move |call: HostContext, args: A| {
+                    let started = call
+                        .data::<RunContext>()
+                        .map(|run| (run.clone(), body(run.clone(), args)));
+                    async move {
+                        call.charge(METHOD_FUEL)?;
+                        let (run, work) = started.ok_or("there is no `ctx` while a file loads")?;
+                        lock(&run.ledger).tool_fuel = 0;
+                        let result = work.await;
+                        call.charge(lock(&run.ledger).tool_fuel)?;
+                        Ok(result
+                            .map_or_else(|cause| Reply::Error(cause.to_string()), Reply::Value))
+                    }
+                }),
+        )
+    }
+}
+
+pub(super) fn module() -> HostModule {
+    Methods(HostModule::new("ghost"))
+        .add("get", |run, key: String| async move {
+            Ok(run.saved().get(key).await?.map(ByteBuf::from))
+        })
+        .add("set", |run, (key, value): (String, ByteBuf)| async move {
+            run.saved().set(key, value.into_vec()).await
+        })
+        .add("delete", |run, key: String| async move {
+            run.saved().delete(key).await
+        })
+        .add("spawn_agent", spawn_agent)
+        .add(
+            "call_tool",
+            |run, (name, args): (String, Option<Value>)| async move {
+                Ok(run
+                    .call_built_in(&name, args.unwrap_or_else(empty_object))
+                    .await?)
+            },
+        )
+        .add("call_tools", call_tools)
+        .add("list_messages", list_messages)
+        .add("count_messages_since", count_messages_since)
+        .add("list_interface_sessions", |run, _: Value| async move {
+            run.host.conversations()?.interface_sessions().await
+        })
+        .add("send_to_session", send_to_session)
+        .add("notify_active_sessions", notify_active_sessions)
+        .add("added_method", added_method)
+        .0
+}
+
+async fn spawn_agent(
+    run: RunContext,
+    (name, args): (String, Option<BTreeMap<String, String>>),
+) -> HostResult<()> {
+    let args = args.unwrap_or_default();
+    if name.len()
+        + args
+            .iter()
+            .map(|(key, value)| key.len() + value.len())
+            .sum::<usize>()
+        > MAX_SPAWN_BYTES
+    {
+        return Err(format!("the arguments are larger than {MAX_SPAWN_BYTES} bytes").into());
+    }
+    if run.session.depth >= MAX_DEPTH {
+        run.warn(format!(
+            "`{name}` is not started: a spawned agent cannot spawn another"
+        ));
+        return Ok(());
+    }
+    let mut ledger = lock(&run.ledger);
+    if ledger.spawns.len() >= MAX_SPAWNS {
+        return Err(format!("a run may spawn at most {MAX_SPAWNS} agents").into());
+    }
+    ledger.spawns.push((name, args));
+    Ok(())
+}
+
+#[derive(Deserialize)]
+struct BatchedCall {
+    name: String,
+    args: Option<Value>,
+}
+
+async fn call_tools(run: RunContext, requests: Vec<BatchedCall>) -> HostResult<[Message; 2]> {
+    if requests.len() > MAX_BATCHED_CALLS {
+        return Err(format!("at most {MAX_BATCHED_CALLS} tools can be called at once").into());
+    }
+    let (mut asked, mut results) = (Message::new(Role::Assistant, ""), Vec::new());
+    for (index, BatchedCall { name, args }) in requests.into_iter().enumerate() {
+        let call = ToolCall::new(
+            format!("build_{index}"),
+            name,
+            args.unwrap_or_else(empty_object),
+        );
+        results.push(call.answered(run.call_built_in(&call.name, call.input.clone()).await));
+        asked.tool_calls.push(call);
+    }
+    Ok([asked, Message::results(results)])
+}
+
+async fn list_messages(run: RunContext, id: String) -> HostResult<Vec<Value>> {
+    let messages = run.host.conversations()?.messages(&id).await?.into_iter().map(|stored| {
+        let created_at = DateTime::<Utc>::from(stored.created_at).to_rfc3339_opts(SecondsFormat::Micros, true);
+        json!({ "role": stored.message.role, "content": stored.message.content, "created_at": created_at })
+    });
+    Ok(messages.collect())
+}
+
+async fn count_messages_since(run: RunContext, (id, time): (String, String)) -> HostResult<u64> {
+    let time = DateTime::parse_from_rfc3339(&time).map_err(|cause| {
+        format!("the time must be RFC 3339, such as 2030-01-31T09:00:00Z: {cause}")
+    })?;
+    run.host
+        .conversations()?
+        .count_since(&id, SystemTime::from(time))
+        .await
+}
+
+fn admit_notification(run: &RunContext, content: &str) -> HostResult<()> {
+    let mut ledger = lock(&run.ledger);
+    if content.len() > MAX_NOTIFICATION_BYTES || ledger.notifications >= MAX_NOTIFICATIONS {
+        return Err(format!(
+            "a run may send {MAX_NOTIFICATIONS} messages of up to {MAX_NOTIFICATION_BYTES} bytes"
+        )
+        .into());
+    }
+    ledger.notifications += 1;
+    Ok(())
+}
+
+async fn deliver(run: &RunContext, session_id: &str, content: &str) -> HostResult<()> {
+    let message = [Message::new(Role::System, content)];
+    run.host
+        .conversations()?
+        .append(session_id, &message, run.host.now())
+        .await?;
+    run.emit(EventKind::NotifyOnly {
+        session_id,
+        content,
+    });
+    Ok(())
+}
+
+async fn send_to_session(run: RunContext, (id, content): (String, String)) -> HostResult<()> {
+    admit_notification(&run, &content)?;
+    deliver(&run, &id, &content).await
+}
+
+async fn notify_active_sessions(run: RunContext, content: String) -> HostResult<()> {
+    admit_notification(&run, &content)?;
+    for id in run.host.active_sessions().await? {
+        if let Err(cause) = deliver(&run, &id, &content).await {
+            run.warn(format!("cannot notify `{id}`: {cause}"));
+        }
+    }
+    Ok(())
+}
+
+async fn added_method(run: RunContext, (name, args): (String, Vec<Value>)) -> HostResult<Value> {
+    let method = run
+        .host
+        .0
+        .methods
+        .get(&name)
+        .ok_or("this host does not provide that method")?;
+    method.call(&run, args).await
+}

@@ -1,0 +1,333 @@
+-- Gives agent.lua its globals and its `ctx`, and hands the host plain data.
+-- This runs in the sandbox beside the agent, so the host trusts nothing that it returns.
+
+local error, next, pcall, rawlen, select, tostring, type = error, next, pcall, rawlen, select, tostring, type
+local setmetatable, ipairs, pairs = setmetatable, ipairs, pairs
+local concat, utf8_len, tointeger = table.concat, utf8.len, math.tointeger
+local fs, native_json, host = airsstack.fs, airsstack.json, airsstack.ghost
+local NULL = native_json.null
+
+package.path = ""
+local load_module = require
+local MODULES = { ["ghost.nudges"] = true, ["ghost.template"] = true }
+
+os = { clock = os.clock, date = os.date, difftime = os.difftime, time = os.time }
+io, debug, package, loadfile, dofile, arg, airsstack.ghost = nil, nil, nil, nil, nil, nil, nil
+
+function require(name)
+  if not MODULES[name] then
+    error(("module '%s' not found: an agent can require ghost.nudges and ghost.template"):format(name), 2)
+  end
+  return (load_module(name))
+end
+
+-- `string.sub` often cuts a character in two, which should not cost an agent its run.
+local function valid_text(text)
+  local pieces, from = {}, 1
+  while true do
+    local length, bad = utf8_len(text, from)
+    if length then
+      pieces[#pieces + 1] = text:sub(from)
+      return from == 1 and text or concat(pieces, "\u{FFFD}")
+    end
+    pieces[#pieces + 1] = text:sub(from, bad - 1)
+    from = bad + 1
+  end
+end
+
+-- A copy that holds only what JSON can.
+local function plain(value, ancestors)
+  local kind = type(value)
+  if kind == "string" then
+    return valid_text(value)
+  elseif kind == "boolean" or (kind == "number" and value - value == 0) then
+    return value
+  elseif kind ~= "table" then
+    return NULL
+  end
+  ancestors = ancestors or {}
+  if ancestors[value] then
+    error("cannot convert a table that contains itself", 0)
+  end
+  ancestors[value] = true
+  local copy, length = {}, rawlen(value)
+  for index = 1, length do
+    copy[index] = plain(value[index], ancestors)
+  end
+  if length == 0 then
+    for key, item in next, value do
+      copy[valid_text(tostring(key))] = plain(item, ancestors)
+    end
+  end
+  ancestors[value] = nil
+  return copy
+end
+
+local function without_nulls(value)
+  if value == NULL then
+    return nil
+  elseif type(value) ~= "table" then
+    return value
+  end
+  -- Filled first and emptied after, so that a list keeps its length across a hole.
+  local copy = {}
+  for key, item in next, value do
+    copy[key] = item
+  end
+  for key, item in next, value do
+    copy[key] = without_nulls(item)
+  end
+  return copy
+end
+
+-- Raises a library's failure as a string, at the agent's own line.
+local function checked(name, ok, result)
+  if not ok then
+    error(name .. ": " .. tostring(result):gsub("\nstack traceback:.*", ""), 2)
+  end
+  return result
+end
+
+local function encode(value)
+  return native_json.encode(plain(value))
+end
+
+json = {
+  encode = encode,
+  decode = function(text)
+    return checked("json.decode", pcall(function()
+      return without_nulls(native_json.decode(text))
+    end))
+  end,
+}
+
+local place
+
+local function read_inside(folder, path)
+  local real = fs.canonicalize(path:sub(1, 1) == "/" and path or folder .. "/" .. path)
+  local prefix = place.workspace:gsub("/?$", "/", 1)
+  if real:sub(1, #prefix) ~= prefix then
+    error(("`%s` lies outside the workspace"):format(path), 0)
+  end
+  return (fs.read(real):gsub("^\u{FEFF}", ""))
+end
+
+local function read_skill(name)
+  local text = read_inside(place.workspace, "skills/" .. name .. "/skill.md")
+  if not text:find("^%-%-%-[ \t\r]*\n") then
+    return text
+  end
+  local _, last = (text .. "\n"):find("\n%-%-%-[ \t\r]*\n[\r\n]*")
+  return last and text:sub(last + 1) or text
+end
+
+function read_file(path)
+  return checked("read_file", pcall(read_inside, place.folder, path))
+end
+
+function load_skill(name)
+  return checked("load_skill", pcall(read_skill, name))
+end
+
+local function unwrap(name, ok, reply)
+  if ok and not reply.error then
+    return reply.value
+  end
+  return checked("ctx:" .. name, false, ok and reply.error or reply)
+end
+
+local function ask(name, ...)
+  return unwrap(name, pcall(host[name], ...))
+end
+
+local function as_string(value)
+  return type(value) == "number" and tostring(value) or value
+end
+
+local methods = {}
+
+function methods.set(key, value)
+  return ask("set", plain(key), as_string(value))
+end
+
+function methods.call_tools(calls)
+  local requests = {}
+  for index, call in ipairs(calls) do
+    requests[index] = { name = call.name or call[1], args = call.args or call[2] }
+  end
+  return ask("call_tools", plain(requests))
+end
+
+local function plain_arguments(...)
+  local arguments = { ... }
+  for index = 1, select("#", ...) do
+    arguments[index] = plain(arguments[index])
+  end
+  return arguments
+end
+
+for _, name in ipairs({
+  "get", "delete", "spawn_agent", "call_tool", "list_messages", "count_messages_since",
+  "list_interface_sessions", "send_to_session", "notify_active_sessions",
+}) do
+  methods[name] = function(...)
+    return ask(name, table.unpack(plain_arguments(...)))
+  end
+end
+
+local function added_method(name)
+  return function(...)
+    return unwrap(name, pcall(host.added_method, name, plain_arguments(...)))
+  end
+end
+
+local READ_ONLY = { session_id = true, agent_slug = true, trigger_session_id = true, workspace = true }
+local ctx, resuming = {}, {}
+
+setmetatable(ctx, {
+  __metatable = false,
+  -- Lists every member, with false for one that is nil.
+  __pairs = function()
+    local members = { system_prompt = resuming.system_prompt or false, messages = ctx.messages or false }
+    for _, names in ipairs({ READ_ONLY, methods }) do
+      for name in next, names do
+        members[name] = ctx[name] or false
+      end
+    end
+    return next, members
+  end,
+  __index = function(_, key)
+    if READ_ONLY[key] then
+      return place[key]
+    elseif key == "system_prompt" or key == "messages" then
+      return without_nulls(plain(resuming[key]))
+    end
+    local method = methods[key] or added_method(key)
+    return function(self, ...)
+      if self ~= ctx then
+        error(("call it with a colon: ctx:%s(...)"):format(key), 2)
+      end
+      return method(...)
+    end
+  end,
+  __newindex = function(_, key, value)
+    if key ~= "system_prompt" and key ~= "messages" then
+      error(("ctx.%s is read-only"):format(key), 2)
+    end
+    resuming[key] = without_nulls(plain(value))
+    resuming.replaced = resuming.replaced or key == "messages"
+  end,
+})
+
+local function evaluate(given)
+  place = given
+  local result = load_module("entry")
+  if type(result) ~= "table" then
+    error("the file must return a table", 0)
+  end
+  return result
+end
+
+local function whole(value)
+  return type(value) == "number" and tointeger(value) or value
+end
+
+-- Functions cross as their type's name, so that one is never mistaken for nil.
+local function answer(value)
+  return { type = type(value), value = plain(value) }
+end
+
+local driver, agent, handlers = {}, nil, {}
+
+local function describe_tools(definitions)
+  if definitions ~= nil and type(definitions) ~= "table" then
+    error("`custom_tools` must be a table", 0)
+  end
+  local tools = {}
+  for key, tool in pairs(definitions or {}) do
+    local name = type(key) == "string" and key or type(tool) == "table" and tool.name
+    if type(tool) ~= "table" or type(name) ~= "string" then
+      error(("custom tool %s must be a table, with a `name` if it is in a list"):format(key), 0)
+    elseif type(tool.handler) ~= "function" then
+      error(("custom tool `%s` needs a `handler` function"):format(name), 0)
+    end
+    handlers[name] = tool.handler
+    tools[#tools + 1] = {
+      name = name,
+      position = math.type(key) == "integer" and key or nil,
+      description = tool.description,
+      parameters = tool.parameters,
+      terminal = tool.terminal,
+    }
+  end
+  return tools
+end
+
+function driver.load(given)
+  agent = evaluate(given)
+  local config = { custom_tools = describe_tools(agent.custom_tools) }
+  for _, field in ipairs({ "name", "description", "model", "max_iterations", "tools", "skills", "compaction" }) do
+    if type(agent[field]) == "function" then
+      error(("`%s` cannot be a function"):format(field), 0)
+    end
+    config[field] = whole(agent[field])
+  end
+  config.reasoning_effort = type(agent.reasoning_effort) == "string" and agent.reasoning_effort or nil
+  for _, hook in ipairs({ "build", "pre_turn", "on_end_turn", "post_completion", "on_resume", "should_trigger" }) do
+    config["has_" .. hook] = type(agent[hook]) == "function"
+  end
+  return plain(config)
+end
+
+function driver.crontab(given)
+  local entries = {}
+  for key, entry in pairs(evaluate(given)) do
+    if math.type(key) ~= "integer" or type(entry) ~= "table" then
+      error("the file must return a list of tables", 0)
+    end
+    entries[#entries + 1] = { position = key, run = entry.run, cron = entry.cron, idle_minutes = whole(entry.idle_minutes) }
+  end
+  return plain(entries)
+end
+
+function driver.build(args)
+  return plain((agent.build(ctx, args)))
+end
+
+function driver.pre_turn(state)
+  return answer((agent.pre_turn(state)))
+end
+
+function driver.on_end_turn(state)
+  return answer((agent.on_end_turn(state)))
+end
+
+function driver.post_completion()
+  agent.post_completion(ctx)
+end
+
+function driver.should_trigger()
+  return agent.should_trigger(ctx) ~= false
+end
+
+function driver.on_resume(prompt, system_prompt, messages)
+  resuming = { system_prompt = system_prompt, messages = messages }
+  agent.on_resume(ctx, prompt)
+  local left = resuming
+  resuming = {}
+  return plain({ system_prompt = left.system_prompt, messages = left.replaced and (left.messages or {}) or nil })
+end
+
+function driver.tool(name, args)
+  local result = handlers[name](ctx, args)
+  if result == nil then
+    return ""
+  end
+  return type(result) == "string" and valid_text(result) or encode(result)
+end
+
+function driver.skill(name)
+  return checked("load_skill", pcall(read_skill, name))
+end
+
+return driver

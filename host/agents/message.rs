@@ -1,0 +1,123 @@
+//! The parts of a conversation.
+
+use serde::de::{DeserializeOwned, Error};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
+
+/// Who speaks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Role {
+    /// The model.
+    Assistant,
+    /// A hook, or a notification.
+    System,
+    /// The user, and tool results. Any unknown role is read as this one.
+    #[default]
+    #[serde(other)]
+    User,
+}
+
+/// One entry of a conversation.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, expecting = "a table with `role` and `content`")]
+#[non_exhaustive]
+pub struct Message {
+    /// Who speaks.
+    pub role: Role,
+    /// The text, which may be empty.
+    pub content: String,
+    /// What the assistant asks to have run.
+    #[serde(deserialize_with = "list", skip_serializing_if = "Vec::is_empty")]
+    pub tool_calls: Vec<ToolCall>,
+    /// The answers to the previous message's calls.
+    #[serde(deserialize_with = "list", skip_serializing_if = "Vec::is_empty")]
+    pub tool_results: Vec<ToolResult>,
+}
+
+impl Message {
+    /// A message of text alone.
+    pub fn new(role: Role, content: impl Into<String>) -> Self {
+        Self {
+            role,
+            content: content.into(),
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn results(tool_results: Vec<ToolResult>) -> Self {
+        Self {
+            tool_results,
+            ..Self::default()
+        }
+    }
+}
+
+/// A request to run a tool.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ToolCall {
+    /// What its result will refer to.
+    pub id: String,
+    /// The tool.
+    pub name: String,
+    /// The arguments. Anything but an object is answered with a failed result.
+    #[serde(default = "empty_object")]
+    pub input: Value,
+}
+
+impl ToolCall {
+    /// A call with these fields.
+    pub fn new(id: impl Into<String>, name: impl Into<String>, input: Value) -> Self {
+        Self {
+            id: id.into(),
+            name: name.into(),
+            input,
+        }
+    }
+
+    pub(super) fn answered(&self, result: Result<String, String>) -> ToolResult {
+        ToolResult {
+            tool_use_id: self.id.clone(),
+            is_error: result.is_err(),
+            content: result.unwrap_or_else(|cause| format!("Error: {cause}")),
+        }
+    }
+}
+
+/// What a tool gave.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ToolResult {
+    /// The [`id`](ToolCall::id) of the call.
+    pub tool_use_id: String,
+    /// The text, which starts with `Error: ` if the tool failed.
+    pub content: String,
+    /// Whether it failed.
+    #[serde(default)]
+    pub is_error: bool,
+}
+
+pub(super) fn empty_object() -> Value {
+    Value::Object(serde_json::Map::new())
+}
+
+pub(super) fn is_empty_object(value: &Value) -> bool {
+    value.as_object().is_some_and(serde_json::Map::is_empty)
+}
+
+/// A list from Lua, where an empty one cannot be told from an empty object.
+pub(super) fn list<'de, D: Deserializer<'de>, T: DeserializeOwned>(
+    input: D,
+) -> Result<Vec<T>, D::Error> {
+    match Value::deserialize(input)? {
+        empty if is_empty_object(&empty) => Ok(Vec::new()),
+        other => typed(other).map_err(D::Error::custom),
+    }
+}
+
+/// The error names the field at fault.
+pub(super) fn typed<T: DeserializeOwned>(value: Value) -> Result<T, String> {
+    serde_path_to_error::deserialize(value).map_err(|cause| cause.to_string())
+}

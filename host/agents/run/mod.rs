@@ -1,0 +1,217 @@
+//! Starting and resuming runs.
+
+mod tool_loop;
+
+use std::collections::HashMap;
+
+use self::tool_loop::ToolLoop;
+use super::{Agent, AgentError, AgentHost, EventKind, Message, Model, Result, Role, Session};
+use crate::CancelToken;
+
+/// Which agent to run, and with what.
+#[derive(Debug)]
+#[must_use]
+pub struct RunRequest {
+    pub(super) session: Session,
+    pub(super) cancel: CancelToken,
+    interface: Option<String>,
+}
+
+impl RunRequest {
+    /// A run of the agent with this name, in a new conversation.
+    pub fn new(agent: impl Into<String>) -> Self {
+        let session = Session {
+            id: uuid::Uuid::now_v7().to_string(),
+            agent: agent.into(),
+            ..Session::default()
+        };
+        Self {
+            session,
+            cancel: CancelToken::new(),
+            interface: None,
+        }
+    }
+
+    /// Sets `args.prompt`.
+    pub fn with_prompt(self, prompt: impl Into<String>) -> Self {
+        self.with_arg("prompt", prompt)
+    }
+
+    /// Sets one entry of `build`'s `args`.
+    pub fn with_arg(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.session.args.insert(name.into(), value.into());
+        self
+    }
+
+    /// Names the conversation that caused the run.
+    pub fn with_trigger(mut self, session_id: impl Into<String>) -> Self {
+        self.session.trigger_session_id = Some(session_id.into());
+        self
+    }
+
+    /// Makes the conversation the active one of a user interface.
+    pub fn with_interface(mut self, interface: impl Into<String>) -> Self {
+        self.interface = Some(interface.into());
+        self
+    }
+
+    /// Lets `token` stop the run and its children.
+    pub fn with_cancel(mut self, token: &CancelToken) -> Self {
+        self.cancel = token.clone();
+        self
+    }
+}
+
+/// Why a loop ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Ending {
+    /// The model finished, and was allowed to.
+    EndTurn,
+    /// The model called a terminal tool.
+    TerminalTool,
+    /// The model asked for tools with no iteration left.
+    MaxIterations,
+}
+
+/// A run that did not fail.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Finished {
+    /// The conversation, for [`AgentHost::resume`].
+    pub session_id: String,
+    /// The terminal tool's result, or else the model's last text.
+    pub message: String,
+    /// Why it ended.
+    pub ending: Ending,
+    /// How many iterations it spent.
+    pub iterations: u64,
+    /// Each spawned agent's name and result, in the order they ran.
+    pub children: Vec<(String, Result<Finished>)>,
+}
+
+impl AgentHost {
+    /// Runs an agent's whole loop, and then the children that it spawned.
+    pub async fn run(&self, mut request: RunRequest) -> Result<Finished> {
+        let interface = request.interface.take();
+        let agent = self.open(request).await?;
+        self.run_opened(agent, interface.as_deref()).await
+    }
+
+    /// Carries on a stored conversation with a new prompt.
+    pub async fn resume(
+        &self,
+        session_id: &str,
+        prompt: &str,
+        cancel: &CancelToken,
+    ) -> Result<Finished> {
+        let store = self.conversations()?;
+        let session = store.session(session_id).await.map_err(AgentError::Store)?;
+        let session = session.ok_or_else(|| {
+            AgentError::NotFound(format!("there is no conversation `{session_id}`"))
+        })?;
+        let mut agent = Agent::open(self, session, cancel.clone()).await?;
+        let model = self.admit(&agent)?;
+        agent.context().emit(EventKind::Started(session_id));
+        let stored = store
+            .messages(session_id)
+            .await
+            .map_err(AgentError::Store)?;
+        let history: Vec<_> = stored.into_iter().map(|stored| stored.message).collect();
+        let opening = agent.resume(history.clone(), prompt).await?;
+        let added = added_messages(&history, &opening.messages, prompt);
+        let finished = ToolLoop::new(&mut agent, model, opening)
+            .run(&added)
+            .await?;
+        self.run_children(agent, finished).await
+    }
+
+    pub(super) async fn run_opened(
+        &self,
+        mut agent: Agent,
+        interface: Option<&str>,
+    ) -> Result<Finished> {
+        let finished = self.run_alone(&mut agent, interface).await?;
+        self.run_children(agent, finished).await
+    }
+
+    async fn run_alone(&self, agent: &mut Agent, interface: Option<&str>) -> Result<Finished> {
+        let (model, store, run) = (
+            self.admit(agent)?,
+            self.conversations()?,
+            agent.context().clone(),
+        );
+        store
+            .create(&run.session)
+            .await
+            .map_err(AgentError::Store)?;
+        run.emit(EventKind::Started(&run.session.id));
+        let opening = agent.build().await?;
+        if let Some(interface) = interface {
+            store
+                .attach(interface, &run.session.id)
+                .await
+                .map_err(AgentError::Store)?;
+        }
+        let added = opening.messages.clone();
+        ToolLoop::new(agent, model, opening).run(&added).await
+    }
+
+    async fn run_children(&self, mut parent: Agent, mut finished: Finished) -> Result<Finished> {
+        let spawns = parent.take_spawns();
+        drop(parent);
+        for request in spawns {
+            let name = request.session.agent.clone();
+            let result = async { self.run_alone(&mut self.open(request).await?, None).await }.await;
+            match &result {
+                Err(AgentError::Cancelled) => return Err(AgentError::Cancelled),
+                Err(error) => self.emit(
+                    &name,
+                    EventKind::Warning(&format!("the spawned run failed: {error}")),
+                ),
+                Ok(_) => {}
+            }
+            finished.children.push((name, result));
+        }
+        Ok(finished)
+    }
+
+    fn admit(&self, agent: &Agent) -> Result<&dyn Model> {
+        let problems = self.problems_of(agent.config());
+        if !problems.is_empty() {
+            let name = &agent.context().session.agent;
+            return Err(AgentError::Invalid(format!(
+                "agent `{name}` cannot run: {}",
+                problems.join("; ")
+            )));
+        }
+        self.0
+            .model
+            .as_deref()
+            .ok_or_else(|| AgentError::Invalid("this host has no model".into()))
+    }
+}
+
+/// What `on_resume` added. Whatever it dropped stays in the store, which is only ever added to.
+fn added_messages(history: &[Message], resumed: &[Message], prompt: &str) -> Vec<Message> {
+    if let Some(added) = resumed.strip_prefix(history) {
+        return added.to_vec();
+    }
+    let mut unmatched = HashMap::<_, usize>::new();
+    for message in history {
+        *unmatched
+            .entry((message.role, message.content.as_str()))
+            .or_default() += 1;
+    }
+    let mut added = Vec::new();
+    for (message, position) in resumed.iter().zip(1..) {
+        // The user may well have said the same thing before.
+        let is_prompt =
+            position == resumed.len() && message.role == Role::User && message.content == prompt;
+        match unmatched.get_mut(&(message.role, message.content.as_str())) {
+            Some(count) if *count > 0 && !is_prompt => *count -= 1,
+            _ => added.push(message.clone()),
+        }
+    }
+    added
+}

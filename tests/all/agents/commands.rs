@@ -1,0 +1,201 @@
+//! `airsl-wasm agent`, on the example workspace.
+
+use super::server::{Server, text, tool_call};
+use super::*;
+use crate::support::{Ran, finish, repository};
+
+fn example() -> Scratch {
+    let scratch = Scratch::new();
+    scratch.copy_from(&repository("examples/agents"));
+    // Left by anyone who has tried the example in place.
+    let _ = std::fs::remove_dir_all(scratch.path(".agent-data"));
+    scratch
+}
+
+fn with_model(scratch: &Scratch, server: &Server, words: &[&str]) -> Ran {
+    let args = [
+        &["agent"],
+        words,
+        &["--model-url", &server.url, "--model", "m"],
+    ]
+    .concat();
+    finish(scratch.command(&args).env("MODEL_KEY", "hunter2"), b"")
+}
+
+#[test]
+fn the_example_runs_from_start_to_finish_and_is_resumed() {
+    let scratch = example();
+    let todo = |status| {
+        tool_call(
+            "todo",
+            json!({ "items": [{ "text": "save.txt", "status": status }] }),
+        )
+    };
+    let server = Server::start([
+        todo("pending"),
+        tool_call("file_read", json!({ "path": "inbox/save.txt" })),
+        text("I am finished."),
+        tool_call("rate", json!({ "file": "save.txt", "severity": "high" })),
+        tool_call("finish", json!({ "summary": "One serious bug." })),
+        tool_call("post", json!({ "text": "save.txt loses data." })),
+        text("Because data is lost."),
+    ]);
+    let ran = with_model(&scratch, &server, &["run", "triage", "Triage the inbox"]);
+    for shown in [
+        "[triage] call: rate {",
+        "[triage] result: Recorded.",
+        "[triage] nudge: ",
+        "[announce] notice: to ",
+    ] {
+        assert!(ran.stderr.contains(shown), "no {shown:?} in {ran:#?}");
+    }
+    assert_eq!(ran.ok(), "One serious bug.\n");
+    assert_eq!(
+        with_model(&scratch, &server, &["resume", "cli", "Why?"]).ok(),
+        "Because data is lost.\n"
+    );
+
+    let bodies = server.bodies();
+    let contents = |body: &Value| -> Vec<String> {
+        body["messages"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter_map(|message| Some(message["content"].as_str()?.into()))
+            .collect()
+    };
+    assert!(
+        contents(&bodies[0])[0].ends_with(
+            "Earlier runs: 0.\n\nA report is high if data is lost, and low otherwise.\n\n"
+        )
+    );
+    assert_eq!(contents(&bodies[5])[1], "save.txt is high");
+    let resumed = contents(&bodies[6]);
+    assert!(resumed[0].contains("Earlier runs: 1."));
+    let expected = [
+        "Triage the inbox",
+        "save.txt",
+        "1. [pending] save.txt",
+        "<system-reminder>\n1. [pending] save.txt\n</system-reminder>",
+        "Saving while offline empties the document.\n",
+        "<system-reminder>\n1. [pending] save.txt\nYou have not rated anything yet.\n</system-reminder>",
+        "I am finished.",
+        "<system-reminder>Open items: 1.</system-reminder>",
+        "Recorded.",
+        "<system-reminder>\n1. [pending] save.txt\nRounds left: 2. Call finish.\n</system-reminder>",
+        "One serious bug.",
+        "One serious bug.",
+        "save.txt loses data.",
+        "Why?",
+    ];
+    assert_eq!(resumed[1..], expected);
+}
+
+#[test]
+fn the_example_is_listed_checked_and_shown_without_writing_anything() {
+    let scratch = example();
+    let listing = scratch.run(&["agent", "list"]).ok();
+    assert_eq!(
+        listing.lines().nth(2),
+        Some("triage    Rates the bug reports in the inbox")
+    );
+    assert_eq!(
+        scratch.run(&["agent", "check"]).ok(),
+        "announce: ok\ndigest: ok\ntriage: ok\ncrontab.lua: ok\n"
+    );
+    let shown: Value =
+        serde_json::from_str(&scratch.run(&["agent", "show", "announce"]).ok()).unwrap();
+    assert_eq!(
+        shown["custom_tools"][0]["parameters"]["required"],
+        json!(["text"])
+    );
+    let times = scratch.run(&["agent", "schedule", "--dry-run"]).ok();
+    assert!(
+        times.starts_with("triage: 2")
+            && times.ends_with("T09:00:00Z (0 9 * * MON-FRI)\ndigest: after 30 idle minutes\n"),
+        "{times}"
+    );
+    assert!(!scratch.path(".agent-data").exists());
+}
+
+#[test]
+fn a_missing_built_in_tool_stops_check_and_run_but_not_list_and_show() {
+    let (Fixture { scratch, .. }, server) = (
+        Fixture::with("tools = { 'shell' }, description = 'x\\27[2J\\u{9b}\\ny'"),
+        Server::start([]),
+    );
+    assert_eq!(
+        scratch.run(&["agent", "list"]).ok(),
+        "a  x\\u{1b}[2J\\u{9b}\\ny\n"
+    );
+    let shown: Value = serde_json::from_str(&scratch.run(&["agent", "show", "a"]).ok()).unwrap();
+    assert_eq!(shown["description"], "x\x1b[2J\u{9b}\ny");
+    assert_eq!(
+        scratch.run(&["agent", "check", "a"]).fails(1, &[]).stdout,
+        "a: this host has no built-in tool `shell`\n"
+    );
+    with_model(&scratch, &server, &["run", "a", "go"]).fails(1, &["no built-in tool `shell`"]);
+    assert!(server.bodies().is_empty());
+}
+
+#[test]
+fn a_custom_tool_is_called_with_no_model() {
+    let scratch = example();
+    let call =
+        |tool, stdin: &str| scratch.run_with_stdin(&["agent", "tool", "triage", tool], stdin);
+    assert_eq!(
+        call("finish", "\u{feff}{\"summary\": \"fine\"}\r\n").ok(),
+        "fine\n"
+    );
+    call("finish", "").fails(1, &["the required argument `summary` is missing"]);
+    call("finish", "{oops").fails(2, &["not JSON"]);
+    call("nope", "{}").fails(1, &["no custom tool `nope`; the agent has finish, rate"]);
+}
+
+#[test]
+fn the_key_reaches_the_server_and_never_lua() {
+    let peek = "build = function() return { system_prompt = tostring(pcall(airsstack.env.get, 'MODEL_KEY')) .. airsstack.proc.run({ 'env' }).stdout } end";
+    let (Fixture { scratch, .. }, server) = (Fixture::with(peek), Server::start([text("bye")]));
+    let run = |extra: &[&str]| {
+        with_model(
+            &scratch,
+            &server,
+            &[&["run", "a", "go", "--model-key-env", "MODEL_KEY"], extra].concat(),
+        )
+    };
+    run(&["--allow-exec", "env"]).ok();
+    assert_eq!(server.authorization().as_deref(), Some("Bearer hunter2"));
+    let seen = server.bodies()[0].to_string();
+    assert!(
+        seen.contains("PATH=") && !seen.contains("hunter2"),
+        "{seen}"
+    );
+    run(&["--allow-env", "MODEL_KEY"]).fails(2, &["holds the model's key"]);
+    run(&["--policy", "trusted"]).fails(2, &["holds the model's key"]);
+}
+
+#[test]
+fn mistakes_on_the_command_line_are_named() {
+    let (scratch, server) = (example(), Server::start([]));
+    scratch
+        .run(&["agent", "run", "triage", "go"])
+        .fails(2, &["--model-url"]);
+    scratch
+        .run(&["agent", "list", "--workspace", "absent"])
+        .fails(2, &["workspace `absent`"]);
+    scratch
+        .run(&["agent", "show", "../triage"])
+        .fails(1, &["it has announce, digest, triage"]);
+    with_model(&scratch, &server, &["resume", "nobody", "go"])
+        .fails(1, &["no conversation `nobody`"]);
+}
+
+#[test]
+fn types_are_installed_in_the_workspace() {
+    let scratch = example();
+    scratch.run(&["agent", "types"]).ok();
+    assert_eq!(
+        scratch.read("agents/.types/ghost.lua"),
+        airsl_wasm::agents::TYPE_STUBS
+    );
+}

@@ -1,0 +1,162 @@
+//! Finding, loading and validating agents.
+
+use super::*;
+
+#[tokio::test]
+async fn listing_is_sorted_prefers_agents_and_skips_hidden_and_broken_ones() {
+    let fixture = Fixture::with("");
+    let write = |folder: &str| {
+        fixture.scratch.write(
+            &format!("{folder}/agent.lua"),
+            format!("return {{ name = 'n', description = '{folder}' }}"),
+        )
+    };
+    for folder in [
+        "skills/x/a",
+        "skills/x/y/deep",
+        "skills/.hidden/h",
+        "agents/.dot",
+        "agents/group/nested",
+        "agents/b",
+    ] {
+        write(folder);
+    }
+    fixture.scratch.write("agents/broken/agent.lua", "return {");
+    let listed = fixture.host().list().await;
+    let listed: Vec<_> = listed
+        .iter()
+        .map(|agent| (agent.name.as_str(), agent.description.as_str()))
+        .collect();
+    assert_eq!(
+        listed,
+        [
+            ("a", "about a"),
+            ("b", "agents/b"),
+            ("deep", "skills/x/y/deep")
+        ]
+    );
+    fixture.assert_warned("agents/broken/agent.lua:1:");
+}
+
+#[tokio::test]
+async fn defaults_are_filled_in_and_unknown_keys_ignored() {
+    let fixture = Fixture::with(
+        "custom_tools = {}, reasoning_effort = 'max', compaction = { keep_window = 4 }, other = print, on_resume = print",
+    );
+    let expected = json!({
+        "name": "a", "description": "about a", "model": null, "reasoning_effort": null, "max_iterations": 50,
+        "tools": [], "skills": [], "custom_tools": [],
+        "compaction": { "threshold": 0.9, "mask_preview_chars": 100, "instructions": null, "keep_window": 4 },
+        "has_build": true, "has_pre_turn": false, "has_on_end_turn": false, "has_post_completion": false,
+        "has_on_resume": true, "has_should_trigger": false,
+    });
+    assert_eq!(json!(fixture.host().config("a").await.unwrap()), expected);
+}
+
+#[tokio::test]
+async fn both_spellings_of_custom_tools_load() {
+    let fixture = Fixture::with(
+        "custom_tools = { z = { description = 'd', handler = print }, m = { description = 'd', handler = print, terminal = true,
+            parameters = { type = 'object', required = {}, properties = { required = {}, list = { type = 'array', items = { required = { 'x' } } } } } } }",
+    );
+    let tools = json!(fixture.host().config("a").await.unwrap().custom_tools);
+    let properties =
+        json!({ "required": {}, "list": { "type": "array", "items": { "required": ["x"] } } });
+    let parameters = json!({ "type": "object", "required": [], "properties": properties });
+    assert_eq!(
+        tools[0],
+        json!({ "name": "m", "description": "d", "terminal": true, "parameters": parameters })
+    );
+
+    fixture.agent("a", "custom_tools = { { name = 'z', description = 'd', handler = print, parameters = {
+        { name = 'p', type = 'string', description = 'first', required = true }, { name = 'q', type = 'integer', description = 'second' } } },
+        { name = 'm', description = 'd', handler = print, parameters = {} } }");
+    let tools = json!(fixture.host().config("a").await.unwrap().custom_tools);
+    let properties = json!({ "p": { "type": "string", "description": "first" }, "q": { "type": "integer", "description": "second" } });
+    assert_eq!(
+        tools[0]["parameters"],
+        json!({ "type": "object", "properties": properties, "required": ["p"] })
+    );
+    assert_eq!(tools[1]["name"], "m");
+}
+
+#[tokio::test]
+async fn a_load_error_names_its_cause() {
+    for (fields, expected) in [
+        ("tools = 'shell'", "tools: invalid type"),
+        ("skills = print", "`skills` cannot be a function"),
+        ("name = nil", "missing field `name`"),
+        ("max_iterations = -1", "max_iterations: invalid value"),
+        (
+            "custom_tools = { t = { description = 'd' } }",
+            "`t` needs a `handler`",
+        ),
+        (
+            "custom_tools = { t = { handler = print }, { name = 't', handler = print } }",
+            "two tools are named `t`",
+        ),
+        ("x = (function() while true do end end)()", "instruction"),
+    ] {
+        assert_fails(Fixture::with(fields).host().config("a").await, expected);
+    }
+}
+
+#[tokio::test]
+async fn validation_lists_every_problem() {
+    let fixture = Fixture::with(
+        "name = '', description = '', build = nil, tools = { 'todo', 'shell' }, custom_tools = { t = { handler = print, parameters = 'x' } }",
+    );
+    let expected = [
+        "`name` is empty",
+        "`description` is empty",
+        "there is no `build` function",
+        "this host has no built-in tool `shell`",
+        "custom tool `t` has an empty description",
+        "the `parameters` of custom tool `t` are not an object schema",
+    ];
+    assert_eq!(fixture.host().problems("a").await, expected);
+}
+
+#[tokio::test]
+async fn files_saved_on_windows_load() {
+    let fixture = Fixture::new();
+    fixture.scratch.write(
+        "skills/s/skill.md",
+        "\u{feff}---\r\nname: s\r\n---\r\n\r\nbody",
+    );
+    fixture.scratch.write(
+        "agents/a/agent.lua",
+        "\u{feff}return {\r\n name = 'a',\r\n description = load_skill('s') }\r\n",
+    );
+    assert_eq!(
+        fixture.host().config("a").await.unwrap().description,
+        "body"
+    );
+}
+
+#[tokio::test]
+async fn symlinks_planted_in_a_workspace_lead_nowhere() {
+    let (fixture, outside) = (Fixture::with(""), Scratch::new());
+    outside.write("agent.lua", "return { name = 'n', description = 'd' }");
+    for link in ["agents/linked", "agents/.types", ".agent-data"] {
+        std::os::unix::fs::symlink(&outside.root, fixture.scratch.path(link)).unwrap();
+    }
+    assert_fails(
+        fixture.host().config("linked").await,
+        "not a file inside the workspace",
+    );
+    assert_fails(fixture.host().install_types(), "cannot write");
+    assert_fails(fixture.run([]).await, "symlink");
+    assert_eq!(std::fs::read_dir(&outside.root).unwrap().count(), 1);
+}
+
+#[tokio::test]
+async fn conversations_from_a_newer_version_are_refused() {
+    let fixture = Fixture::with("");
+    fixture.run([]).await.unwrap();
+    let database =
+        rusqlite::Connection::open(fixture.scratch.path(".agent-data/conversations.sqlite"))
+            .unwrap();
+    database.pragma_update(None, "user_version", 2).unwrap();
+    assert_fails(fixture.run([]).await, "its schema version is 2");
+}
