@@ -37,7 +37,9 @@ struct Cli {
     command: Command,
 }
 
+// Only the chosen command's flags are built, which shortens start-up.
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum Command {
     /// Run a script
     Run(Box<run::Args>),
