@@ -142,18 +142,20 @@ fn check_chain(chain: &[PathBuf], next: &Path) -> Result<(), String> {
 fn parse<'a>(path: &'a Path, text: &'a str) -> Result<(Document<'a>, PolicyFile), PolicyError> {
     let (document, tree) = Document::parse(Dialect::Policy, path, text)?;
     // A newer file is told that it is newer, not that its keys are unknown.
-    let version = match integer_at(&tree, &["version"]) {
-        Some(version) if version != i128::from(VERSION) => version,
-        _ => {
-            let file: PolicyFile = document.decode(tree)?;
-            if file.version == VERSION {
-                return Ok((document, file));
-            }
-            file.version.into()
-        }
-    };
-    let reason = format!("version {version} is unknown; this program reads version {VERSION}");
-    Err(document.invalid("version", reason))
+    if let Some(version) =
+        integer_at(&tree, &["version"]).filter(|version| *version != VERSION.into())
+    {
+        let reason = format!("version {version} is unknown; this program reads version {VERSION}");
+        return Err(document.invalid("version", reason));
+    }
+    let file: PolicyFile = document.decode(tree)?;
+    if file.version.is_none() {
+        return Err(document.invalid(
+            "version",
+            format!("it is missing; start the file with `version = {VERSION}`"),
+        ));
+    }
+    Ok((document, file))
 }
 
 /// Adds the file's grants to `base`, and overrides the rest.

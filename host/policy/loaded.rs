@@ -124,10 +124,14 @@ impl LoadedPolicy {
     /// Applies `adjust`, and notes whatever it changes as an override.
     pub(super) fn adjust(&mut self, adjust: impl FnOnce(Policy) -> Policy) {
         let before: HashMap<_, _> = single_values(&self.policy).into_iter().collect();
+        let derived_fuel = self.policy.limits.derives_fuel();
         self.policy = adjust(self.policy.clone());
         for (key, value) in single_values(&self.policy) {
-            let is_derived = key == Limit::Fuel.key() && self.policy.limits.derives_fuel();
-            if before.get(key) != Some(&value) && !is_derived {
+            let changed = match key == Limit::Fuel.key() && derived_fuel {
+                true => !self.policy.limits.derives_fuel(),
+                false => before.get(key) != Some(&value),
+            };
+            if changed {
                 self.origins.insert(key, Origin::Override);
             }
         }

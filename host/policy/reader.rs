@@ -10,6 +10,10 @@ use super::vocabulary::{Amount, Capabilities, Limits, Secret};
 use super::{HostPattern, PolicyError, SecretHeader};
 use crate::capabilities::files::resolve_root;
 
+/// Comparing two lists of hosts costs the product of their lengths.
+const LONGEST_LIST: usize = 4096;
+const MAX_VALUE_BYTES: usize = 4096;
+
 pub(crate) type Variables = BTreeMap<String, String>;
 
 pub(crate) struct Reader<'a> {
@@ -54,7 +58,9 @@ impl Reader<'_> {
             }),
         ];
         let mut grants = Vec::new();
+        self.check_length(&format!("{table}.http.secrets"), http.secrets.len())?;
         for (list, entries, read) in lists {
+            self.check_length(&format!("{table}.{list}"), entries.len())?;
             for (position, text) in entries.iter().enumerate() {
                 let key = format!("{table}.{list}[{position}]");
                 grants.push((read(&key, text)?, self.document.line(&key)));
@@ -68,6 +74,15 @@ impl Reader<'_> {
             ));
         }
         Ok(grants)
+    }
+
+    fn check_length(&self, key: &str, length: usize) -> Result<(), PolicyError> {
+        if length > LONGEST_LIST {
+            return Err(self
+                .document
+                .invalid(key, format!("it has more than {LONGEST_LIST} entries")));
+        }
+        Ok(())
     }
 
     /// The limits that are stated.
@@ -184,7 +199,9 @@ impl Reader<'_> {
     /// Fills in `$NAME` and `${NAME}`. `$$`, or a `$` that starts no name, is a `$`.
     fn expand(&self, key: &str, mut text: &str) -> Result<String, PolicyError> {
         let mut expanded = String::new();
-        while let Some((before, after)) = text.split_once('$') {
+        while expanded.len() <= MAX_VALUE_BYTES
+            && let Some((before, after)) = text.split_once('$')
+        {
             expanded.push_str(before);
             let (value, rest) = match reference(after) {
                 Some((name, rest)) => (self.variable(key, name)?, rest),
@@ -192,6 +209,12 @@ impl Reader<'_> {
             };
             expanded.push_str(value);
             text = rest;
+        }
+        if expanded.len() + text.len() > MAX_VALUE_BYTES {
+            return Err(self.document.invalid(
+                key,
+                format!("a value is longer than {MAX_VALUE_BYTES} bytes"),
+            ));
         }
         Ok(expanded + text)
     }

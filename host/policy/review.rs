@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use super::loader::{ceiling_in, entries};
+use super::loader::{CEILING_FILE, entries};
 use super::parts::{CHILD_ENV, Grant, KV_NAMESPACE, UNRESTRICTED};
 use super::tenants::tenant_of;
 use super::{ChildEnvironment, LoadedPolicy, Origin, PolicyError, PolicyLoader};
@@ -124,7 +124,6 @@ impl Reviewer {
             )));
         }
         self.directories.extend(resolve_root(directory));
-        let ceiling = ceiling_in(directory)?;
         let under_ceiling = loader.clone().directory(directory);
         for file in &files {
             match tenant_of(file) {
@@ -140,10 +139,7 @@ impl Reviewer {
                     // A ceiling or a shared base is not run, so it only has to be valid.
                     let loaded = loader.without_ceilings().tenant(ANY_TENANT).load(file);
                     self.record(file, loaded);
-                    let is_base = file
-                        .file_name()
-                        .is_some_and(|name| name.as_encoded_bytes().starts_with(b"_"));
-                    if !is_base && ceiling.as_ref() != Some(file) {
+                    if !is_shared(file) {
                         let advice = "no tenant can have this file's name; rename it, or start it with `_` if it is a shared base";
                         self.review
                             .warnings
@@ -168,7 +164,7 @@ impl Reviewer {
             .clone()
             .tenant(tenant.unwrap_or(ANY_TENANT))
             .load(file);
-        if let Some(loaded) = self.record(file, loaded) {
+        if let Some(loaded) = self.record(file, loaded).filter(|_| !is_shared(file)) {
             let name = tenant.map_or_else(|| file.display().to_string(), str::to_owned);
             self.subjects.push(Subject { name, loaded });
         }
@@ -339,6 +335,12 @@ fn first_under<'a>(paths: &'a BTreeSet<PathBuf>, root: &Path) -> Option<&'a Path
         .range(root.to_owned()..)
         .next()
         .filter(|path| path.starts_with(root))
+}
+
+/// Whether `file` is named as a ceiling or a base, and so is no tenant's own.
+fn is_shared(file: &Path) -> bool {
+    let name = file.file_name().unwrap_or_default();
+    name.as_encoded_bytes().starts_with(b"_") || name.eq_ignore_ascii_case(CEILING_FILE)
 }
 
 fn is_toml(file: &Path) -> bool {

@@ -13,8 +13,8 @@ use super::{ChildEnvironment, LanguageSurface};
 #[schemars(title = "airsl-wasm policy")]
 pub(super) struct PolicyFile {
     /// The version of this format.
-    #[schemars(range(min = 1, max = 1))]
-    pub version: u32,
+    #[schemars(required, range(min = 1, max = 1))]
+    pub version: Option<u32>,
     /// A preset (trusted, confined, pure) or another policy file. Default: confined.
     pub extends: Option<String>,
     /// Which of Lua's own libraries the script sees.
