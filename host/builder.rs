@@ -9,9 +9,10 @@ use crate::audit::AuditSink;
 use crate::capabilities::files::resolve_root;
 use crate::host_module::HostFunction;
 use crate::kv::{SqliteStore, Store};
+use crate::replay::{Determinism, Journal, Recorder};
 use crate::{
-    AuditRecord, Engine, Error, FuelAccount, HostModule, Policy, Profile, Result, Runtime, Script,
-    reactor,
+    AuditRecord, ChildEnvironment, Engine, Error, FuelAccount, HostModule, Policy, Profile, Result,
+    Runtime, Script, reactor,
 };
 
 const LUA_KEYWORDS: [&str; 22] = [
@@ -63,6 +64,8 @@ pub(crate) struct Options {
     pub account: Option<FuelAccount>,
     pub profile: Option<Profile>,
     pub kv_store: Option<Arc<dyn Store>>,
+    pub determinism: Option<Determinism>,
+    pub journal: Option<Journal>,
 }
 
 impl Options {
@@ -78,6 +81,31 @@ impl Options {
         self.protected
             .extend(files.filter_map(|file| resolve_root(&file)));
         self.kv_store = self.kv_store.take().or(granted);
+    }
+
+    /// Closes the other ways to a secret header's variable. Unrestricted grants leave them all open.
+    fn guard_secrets(&mut self, policy: &Policy) -> Result<()> {
+        let grants = policy.grants();
+        if grants.is_unrestricted() || grants.secret_headers().next().is_none() {
+            return Ok(());
+        }
+        let children_inherit = policy.child_environment() == ChildEnvironment::Inherit
+            && grants.programs().next().is_some();
+        for variable in grants.secret_headers().map(|secret| &secret.variable) {
+            let leak = if grants.can_use_variable(variable) {
+                "is also granted to the script"
+            } else if children_inherit {
+                "would reach the programs that the script runs (prevent that with --child-env granted)"
+            } else {
+                continue;
+            };
+            return Err(Error::Config(format!(
+                "`{variable}` holds a secret header, but {leak}"
+            )));
+        }
+        // It shows this process's environment as a file.
+        self.protected.push("/proc".into());
+        Ok(())
     }
 }
 
@@ -187,6 +215,25 @@ impl<P> EngineBuilder<P> {
         self
     }
 
+    /// Fixes the clocks and randomness, so that the same input gives the same output and fuel.
+    ///
+    /// A [`runtime`](Self::runtime) that is given too must have
+    /// [`canonical_nans`](crate::RuntimeBuilder::canonical_nans).
+    pub fn deterministic(mut self, determinism: Determinism) -> Self {
+        self.options.determinism = Some(determinism);
+        self
+    }
+
+    /// Keeps all that the engine receives from outside in `recorder`. Plugins cannot be recorded.
+    pub fn record(self, recorder: &Recorder) -> Self {
+        self.journal(Journal::Recording(recorder.clone()))
+    }
+
+    pub(crate) fn journal(mut self, journal: Journal) -> Self {
+        self.options.journal = Some(journal);
+        self
+    }
+
     /// Records where fuel goes. Scripts run several times slower, and use a little more fuel.
     pub fn profile(mut self, profile: Profile) -> Self {
         self.options.profile = Some(profile);
@@ -230,12 +277,21 @@ impl EngineBuilder {
             .iter()
             .try_for_each(|name| check_event_name(name))?;
         options.attach_kv_store(&policy);
-        let runtime = runtime.map_or_else(Runtime::shared, Ok)?;
-        Ok(Arc::new(Blueprint {
+        options.guard_secrets(&policy)?;
+        let runtime = match (runtime, options.determinism) {
+            (Some(runtime), _) => runtime,
+            (None, Some(_)) => Determinism::shared_runtime()?,
+            (None, None) => Runtime::shared()?,
+        };
+        let blueprint = Blueprint {
             policy,
             runtime,
             options,
-        }))
+        };
+        if let Some(Journal::Recording(recorder)) = &blueprint.options.journal {
+            recorder.attach(&blueprint)?;
+        }
+        Ok(Arc::new(blueprint))
     }
 }
 

@@ -68,6 +68,9 @@ pub enum Error {
     /// A setting is not valid.
     #[error("{}", continued(.0))]
     Config(String),
+    /// A [`Recording`](crate::replay::Recording) could not be made, read or written.
+    #[error("{}", continued(.0))]
+    Recording(String),
     /// The [`Runtime`](crate::Runtime) holds as many engines as it was built for.
     #[error("all {0} engine slots are in use; drop an engine or raise RuntimeBuilder::max_engines")]
     Busy(usize),

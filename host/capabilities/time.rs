@@ -15,6 +15,7 @@ impl time::Host for Host {
         let gate = &self.gate;
         gate.pass(&[zone.as_deref().unwrap_or_default()], async {
             let zone = match &zone {
+                None if gate.blueprint.options.determinism.is_some() => TimeZone::UTC,
                 None => TimeZone::try_system().unwrap_or(TimeZone::UTC),
                 // A name that is not found sends jiff to look through its database again.
                 Some(name) => TimeZone::get(name).or_else(|_| {
@@ -38,6 +39,9 @@ impl time::Host for Host {
     async fn busy_seconds(&mut self) -> wasmtime::Result<f64> {
         let mut meter = self.gate.meter();
         meter.host_call(0)?;
+        if self.gate.blueprint.options.determinism.is_some() {
+            return Ok(self.gate.readings.tick().as_secs_f64());
+        }
         Ok(
             (self.carried.busy + meter.started.elapsed().saturating_sub(meter.waited))
                 .as_secs_f64(),

@@ -1,19 +1,24 @@
 //! WASI's streams, clocks and randomness, each routed through the gate.
 
 use std::convert::Infallible;
+use std::io;
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant, SystemTime};
 
 use bytes::Bytes;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use tokio::io::{AsyncRead, AsyncWrite};
 use wasmtime_wasi::cli::{IsTerminal, StdinStream, StdoutStream};
 use wasmtime_wasi::p2::{InputStream, OutputStream, Pollable, StreamError, StreamResult};
 use wasmtime_wasi::{HostMonotonicClock, HostWallClock, WasiCtx, async_trait};
 
 use super::streams::{StandardStreams, Stream};
-use crate::sandbox::{Gate, SYSTEM_CALL, Stop};
+use crate::replay::{Determinism, Question, Readings};
+use crate::sandbox::{BYTE, Gate, SYSTEM_CALL, Stop, per};
 
 const MAX_RANDOM_BYTES: u64 = 256;
+const MAX_READ_BYTES: usize = 64 * 1024;
 
 /// A context with no variables, arguments, preopens or sockets.
 pub(crate) fn context(gate: &Arc<Gate>, streams: &Arc<StandardStreams>) -> WasiCtx {
@@ -36,10 +41,17 @@ pub(crate) fn context(gate: &Arc<Gate>, streams: &Arc<StandardStreams>) -> WasiC
 struct Ambient(Arc<Gate>);
 
 impl Ambient {
-    fn observe<T>(&self, read: impl FnOnce() -> T) -> T {
-        // WASI gives these calls no way to fail. The meter keeps a stop, and ends the run on return.
-        let _ = self.0.meter().host_call(0);
-        read()
+    fn observe(
+        &self,
+        function: &str,
+        real: fn() -> u64,
+        fixed: fn(&Determinism, &Readings) -> u64,
+    ) -> u64 {
+        let gate = &self.0;
+        gate.observed(function, 0, || match &gate.blueprint.options.determinism {
+            Some(determinism) => fixed(determinism, &gate.readings),
+            None => real(),
+        })
     }
 }
 
@@ -49,7 +61,13 @@ impl HostWallClock for Ambient {
     }
 
     fn now(&self) -> Duration {
-        self.observe(|| SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default())
+        let gate = &self.0;
+        gate.observed("wall_clock.now", 0, || {
+            match &gate.blueprint.options.determinism {
+                Some(determinism) => determinism.now,
+                None => SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default(),
+            }
+        })
     }
 }
 
@@ -61,7 +79,11 @@ impl HostMonotonicClock for Ambient {
     fn now(&self) -> u64 {
         // One origin for the process, so that a reading saved in a checkpoint stays in the past.
         static ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);
-        self.observe(|| ORIGIN.elapsed().as_nanos() as u64)
+        self.observe(
+            "monotonic_clock.now",
+            || ORIGIN.elapsed().as_nanos() as u64,
+            |_, readings| readings.tick().as_nanos() as u64,
+        )
     }
 }
 
@@ -73,7 +95,11 @@ impl rand::TryRng for Ambient {
     }
 
     fn try_next_u64(&mut self) -> Result<u64, Infallible> {
-        Ok(self.observe(rand::random))
+        Ok(
+            self.observe("random.get", rand::random, |determinism, readings| {
+                readings.draw(determinism)
+            }),
+        )
     }
 
     fn try_fill_bytes(&mut self, bytes: &mut [u8]) -> Result<(), Infallible> {
@@ -94,17 +120,51 @@ impl Standard {
         Box::new(self.clone())
     }
 
-    async fn serve<T>(
+    async fn serve<T: Serialize + DeserializeOwned>(
         &self,
-        call: impl Future<Output = Result<std::io::Result<T>, Stop>>,
+        question: impl FnOnce() -> Question,
+        call: impl Future<Output = Result<io::Result<T>, Stop>>,
     ) -> StreamResult<T> {
-        let trap = |stop: Stop| StreamError::Trap(stop.into());
-        self.streams.gate.meter().host_call(0).map_err(trap)?;
-        self.streams.gate.take_turns().await;
-        call.await
-            .map_err(trap)?
-            .map_err(|cause| StreamError::LastOperationFailed(cause.into()))
+        let gate = &self.streams.gate;
+        let ask = async {
+            gate.meter().host_call(0)?;
+            gate.take_turns().await;
+            Ok(call.await?.map_err(|cause| cause.to_string()))
+        };
+        gate.journaled(question, ask)
+            .await
+            .map_err(|stop| StreamError::Trap(stop.into()))?
+            .map_err(|cause| StreamError::LastOperationFailed(wasmtime::Error::msg(cause)))
     }
+
+    async fn read_input(&self, most: usize) -> Result<io::Result<Vec<u8>>, Stop> {
+        let gate = &self.streams.gate;
+        if gate.blueprint.options.determinism.is_none() || !self.streams.are_inherited() {
+            return self.streams.read(most).await;
+        }
+        let filled = Box::pin(fill(gate, most.min(MAX_READ_BYTES))).await;
+        let filled = filled.map_err(|stop| gate.meter().stop(stop))?;
+        gate.charge(2 * SYSTEM_CALL + per(BYTE, filled.as_ref().map_or(0, Vec::len)))?;
+        Ok(filled)
+    }
+}
+
+/// Reads all of `most` bytes, off the meter: how a pipe cuts its data up must not change the fuel.
+async fn fill(gate: &Gate, most: usize) -> Result<io::Result<Vec<u8>>, Stop> {
+    let unmetered = StandardStreams::new(Arc::new(Gate::new(Arc::clone(&gate.blueprint))));
+    {
+        let (meter, mut other) = (gate.meter(), unmetered.gate.meter());
+        (other.deadline, other.cancel) = (meter.deadline, meter.cancel.clone());
+    }
+    let mut bytes = Vec::new();
+    while bytes.len() < most {
+        match unmetered.read(most - bytes.len()).await? {
+            Ok(piece) if piece.is_empty() => break,
+            Ok(piece) => bytes.extend(piece),
+            Err(cause) => return Ok(Err(cause)),
+        }
+    }
+    Ok(Ok(bytes))
 }
 
 fn only_blocking<T>() -> StreamResult<T> {
@@ -115,8 +175,9 @@ fn only_blocking<T>() -> StreamResult<T> {
 
 impl IsTerminal for Standard {
     fn is_terminal(&self) -> bool {
-        let _ = self.streams.gate.meter().host_call(SYSTEM_CALL);
-        self.streams.is_terminal(self.stream)
+        self.streams.gate.observed("terminal.get", SYSTEM_CALL, || {
+            self.streams.is_terminal(self.stream)
+        })
     }
 }
 
@@ -154,7 +215,8 @@ impl InputStream for Standard {
     }
 
     async fn blocking_read(&mut self, most: usize) -> StreamResult<Bytes> {
-        match self.serve(self.streams.read(most)).await? {
+        let question = || Question::call("stdin.read", None, &most);
+        match self.serve(question, self.read_input(most)).await? {
             bytes if bytes.is_empty() && most > 0 => Err(StreamError::Closed),
             bytes => Ok(bytes.into()),
         }
@@ -176,6 +238,8 @@ impl OutputStream for Standard {
     }
 
     async fn blocking_write_and_flush(&mut self, bytes: Bytes) -> StreamResult<()> {
-        self.serve(self.streams.write(self.stream, &bytes)).await
+        let question = || Question::write(self.stream, &bytes);
+        self.serve(question, self.streams.write(self.stream, &bytes))
+            .await
     }
 }

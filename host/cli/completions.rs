@@ -1,10 +1,30 @@
 //! `airsl-wasm completions`.
 
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::CommandFactory;
+use clap_complete::Shell;
+
 use crate::terminal::{Failure, Finished};
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// The shell to complete for
+    shell: Shell,
+}
 
-pub fn main(_: &Args) -> Finished {
-    Err(Failure::usage("this command is not built yet"))
+pub fn main(args: &Args) -> Finished {
+    // Into memory first, because the generator panics if it cannot write.
+    let mut script = Vec::new();
+    clap_complete::generate(
+        args.shell,
+        &mut crate::Cli::command(),
+        "airsl-wasm",
+        &mut script,
+    );
+    std::io::stdout()
+        .write_all(&script)
+        .map_err(|cause| Failure::new(format!("cannot write to stdout: {cause}")))?;
+    Ok(ExitCode::SUCCESS)
 }

@@ -1,10 +1,150 @@
-//! `airsl-wasm replay`.
+//! `airsl-wasm replay`, and the flags of `run` that make a run repeatable.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use airsl_wasm::replay::{Determinism, Recorder, Recording};
+use airsl_wasm::{Engine, EngineBuilder, Policy, Script, Streams};
 
 use crate::terminal::{Failure, Finished};
+use crate::{flags, run};
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// A file that `run --record` wrote
+    #[arg(value_name = "FILE")]
+    recording: PathBuf,
+    /// Run this in place of the recorded script, to see where it behaves differently
+    #[arg(long, value_name = "FILE")]
+    script: Option<PathBuf>,
+    /// Write the outcome and usage to FILE as JSON
+    #[arg(long, value_name = "FILE")]
+    report: Option<PathBuf>,
+}
 
-pub fn main(_: &Args) -> Finished {
-    Err(Failure::usage("this command is not built yet"))
+pub fn main(args: &Args) -> Finished {
+    let recording = Recording::load(&args.recording).map_err(Failure::usage)?;
+    let mut replay = match &args.script {
+        Some(path) => recording.replay_edited(&Script::from_file(path).map_err(Failure::usage)?)?,
+        None => recording.replay()?,
+    };
+    if !recording.is_from_this_build() {
+        writeln!(
+            io::stderr(),
+            "airsl: another build made this recording, so fuel may differ and is not compared"
+        )?;
+    }
+    replay.write_output(io::stdout(), io::stderr())?;
+
+    let mut usage = replay.runs.last().map(|run| run.usage.clone());
+    let error = replay.runs.drain(..).rev().find_map(|run| run.result.err());
+    if let (Some(path), Some(usage)) = (&args.report, &mut usage) {
+        usage.outcome = error
+            .as_ref()
+            .map_or(usage.outcome, |error| error.outcome());
+        std::fs::write(path, serde_json::to_string(usage)? + "\n")
+            .map_err(|cause| Failure::new(format!("cannot write `{}`: {cause}", path.display())))?;
+    }
+    match replay.divergence {
+        Some(divergence) => Err(Failure::new(divergence)),
+        None => Ok(run::conclude(error.map_or(Ok(()), Err), false)),
+    }
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Reproducible runs")]
+pub struct RunFlags {
+    /// Fix the clocks, randomness and NaN bits
+    #[arg(long)]
+    deterministic: bool,
+    /// The seed of that randomness [default: 0]
+    #[arg(long, value_name = "N", requires = "deterministic")]
+    seed: Option<u64>,
+    /// The time on that clock, in RFC 3339 or Unix seconds [default: 2000-01-01T00:00:00Z]
+    #[arg(long, value_name = "TIME", requires = "deterministic", value_parser = instant)]
+    now: Option<SystemTime>,
+    /// Save everything that the run receives to FILE, for `replay`
+    #[arg(long, value_name = "FILE")]
+    record: Option<PathBuf>,
+}
+
+fn instant(text: &str) -> Result<SystemTime, &'static str> {
+    let time = match text.parse() {
+        Ok(seconds) => jiff::Timestamp::from_second(seconds),
+        Err(_) => text.parse(),
+    };
+    time.ok()
+        .filter(|time| *time >= jiff::Timestamp::UNIX_EPOCH)
+        .map(Into::into)
+        .ok_or("expected a time from 1970 on, such as 2024-05-01T12:00:00Z or 1714564800")
+}
+
+/// [`RunFlags`] in the course of a run.
+pub struct Repetition<'a> {
+    flags: &'a RunFlags,
+    recorder: Recorder,
+}
+
+impl<'a> Repetition<'a> {
+    /// Tries the recording's path now, so that a bad one costs no work.
+    pub fn open(flags: &'a RunFlags) -> Result<Self, Failure> {
+        if let Some(path) = &flags.record {
+            try_place(path).map_err(|cause| {
+                Failure::usage(format!(
+                    "cannot write the recording `{}`: {cause}",
+                    path.display()
+                ))
+            })?;
+        }
+        Ok(Self {
+            flags,
+            recorder: Recorder::new(),
+        })
+    }
+
+    pub fn is_recording(&self) -> bool {
+        self.flags.record.is_some()
+    }
+
+    pub fn engine(&self, policy: Policy) -> airsl_wasm::Result<EngineBuilder> {
+        let RunFlags {
+            deterministic,
+            seed,
+            now,
+            record,
+        } = self.flags;
+        let builder = if *deterministic {
+            let fixed = seed
+                .iter()
+                .copied()
+                .fold(Determinism::new(), Determinism::with_seed);
+            let fixed = now.iter().copied().fold(fixed, Determinism::with_now);
+            Engine::builder()
+                .policy(policy)
+                .streams(Streams::Inherited)
+                .deterministic(fixed)
+        } else {
+            flags::engine(policy)?
+        };
+        Ok(match record {
+            Some(path) => builder.record(&self.recorder).protect(path),
+            None => builder,
+        })
+    }
+
+    pub fn close(&self) -> airsl_wasm::Result<()> {
+        self.flags
+            .record
+            .iter()
+            .try_for_each(|path| self.recorder.recording()?.save(path))
+    }
+}
+
+fn try_place(path: &Path) -> io::Result<()> {
+    if path.symlink_metadata().is_ok_and(|found| !found.is_file()) {
+        return Err(io::Error::other("it is not a regular file"));
+    }
+    let path = std::path::absolute(path)?;
+    tempfile::tempfile_in(path.parent().unwrap_or(&path)).map(drop)
 }

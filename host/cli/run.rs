@@ -4,9 +4,11 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use airsl_wasm::{Call, CancelToken, Engine, Error, Outcome, Script, Usage};
+use tokio::signal::unix::{SignalKind, signal};
 
 use crate::accounting::{self, Accounting};
-use crate::flags::{self, PolicyFlags};
+use crate::flags::PolicyFlags;
+use crate::replay::{self, Repetition};
 use crate::terminal::{Failure, Finished};
 
 #[derive(clap::Args)]
@@ -27,31 +29,40 @@ pub struct Args {
     policy: PolicyFlags,
     #[command(flatten)]
     accounting: accounting::Flags,
+    #[command(flatten)]
+    repetition: replay::RunFlags,
 }
 
 pub fn main(args: &Args) -> Finished {
     let policy = args.policy.resolve()?;
     let limits = policy.limits();
+    let repetition = Repetition::open(&args.repetition)?;
     let accounting = Accounting::open(&args.accounting)?;
     let started = args.script().and_then(|script| {
         let builder = args
             .lib
             .iter()
-            .fold(flags::engine(policy)?, |builder, directory| {
+            .fold(repetition.engine(policy)?, |builder, directory| {
                 builder.library(directory)
             });
         Ok((accounting.attach(builder).build()?, script))
     });
     // A child that has its own process group would miss a signal that simply ended this process.
-    let cancel = (accounting.outlasts_run() || limits.timeout().is_some())
-        .then(cancel_on_signal)
-        .transpose()?;
+    let cancel =
+        (accounting.outlasts_run() || repetition.is_recording() || limits.timeout().is_some())
+            .then(cancel_on_signal)
+            .transpose()?;
+    let ran = started.is_ok();
     let (result, usage) = match started {
         Ok((engine, script)) => execute(&engine, &script, cancel.as_ref()),
         Err(error) => (Err(error), Usage::none(Outcome::Error, limits)),
     };
-    let code = conclude(result, args.fail_open);
+    let fail_open = args.fail_open;
+    let code = accounting::unless_stderr_stalls(&usage, move || conclude(result, fail_open))
+        .unwrap_or(ExitCode::FAILURE);
+    let saved = if ran { repetition.close() } else { Ok(()) };
     accounting.close(&usage)?;
+    saved?;
     Ok(code)
 }
 
@@ -99,7 +110,7 @@ fn execute(
     (main.result, main.usage)
 }
 
-fn conclude(result: airsl_wasm::Result<()>, fail_open: bool) -> ExitCode {
+pub fn conclude(result: airsl_wasm::Result<()>, fail_open: bool) -> ExitCode {
     let error = match result {
         Ok(()) => return ExitCode::SUCCESS,
         Err(Error::Exit(code)) => return (code as u8).into(),
@@ -117,26 +128,33 @@ fn conclude(result: airsl_wasm::Result<()>, fail_open: bool) -> ExitCode {
 
 /// A token that SIGINT and SIGTERM cancel.
 pub fn cancel_on_signal() -> std::io::Result<CancelToken> {
-    use tokio::signal::unix::{SignalKind, signal};
+    let token = CancelToken::new();
+    let cancel = token.clone();
+    on_signals(
+        &[SignalKind::interrupt(), SignalKind::terminate()],
+        move || cancel.cancel(),
+    )?;
+    Ok(token)
+}
+
+/// From now on these signals call `handle`, on a thread of its own, and do not end the process.
+pub fn on_signals(kinds: &[SignalKind], handle: impl Fn() + Send + 'static) -> std::io::Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_io()
         .build()?;
-    let (mut interrupt, mut terminate) = {
+    let mut signals = {
         let _context = runtime.enter();
-        (
-            signal(SignalKind::interrupt())?,
-            signal(SignalKind::terminate())?,
-        )
+        kinds
+            .iter()
+            .map(|&kind| signal(kind))
+            .collect::<Result<Vec<_>, _>>()?
     };
-    let token = CancelToken::new();
-    let cancel = token.clone();
     std::thread::Builder::new().spawn(move || {
-        runtime.block_on(async {
-            tokio::select! {
-                _ = interrupt.recv() => cancel.cancel(),
-                _ = terminate.recv() => cancel.cancel(),
-            }
-        });
+        loop {
+            let waits = signals.iter_mut().map(|signal| Box::pin(signal.recv()));
+            runtime.block_on(futures::future::select_all(waits));
+            handle();
+        }
     })?;
-    Ok(token)
+    Ok(())
 }

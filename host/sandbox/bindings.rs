@@ -5,10 +5,11 @@ wasmtime::component::bindgen!({
     world: "guest",
     imports: {
         "airsl:wasm/profiler": trappable,
-        "airsl:wasm/image-store": trappable,
         default: async | trappable,
     },
     exports: { default: async },
+    // For recordings.
+    additional_derives: [serde::Serialize, serde::Deserialize],
     trappable_error_type: { "airsl:wasm/types.failure" => crate::sandbox::Fault },
 });
 

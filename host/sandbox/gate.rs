@@ -12,6 +12,7 @@ use super::wit::types::{Failure, IoFailure};
 use super::{NAME_BYTE, SYSTEM_CALL, per};
 use crate::builder::Blueprint;
 use crate::capabilities::files::resolve_root;
+use crate::replay::Readings;
 use crate::{AuditRecord, ResourceLimits, lock, reactor};
 
 /// The longest path, or name of a variable, program or module.
@@ -63,6 +64,7 @@ pub(crate) enum Need<'a> {
 
 pub(crate) struct Gate {
     pub blueprint: Arc<Blueprint>,
+    pub readings: Readings,
     meter: Mutex<Meter>,
 }
 
@@ -70,6 +72,7 @@ impl Gate {
     pub fn new(blueprint: Arc<Blueprint>) -> Self {
         Self {
             blueprint,
+            readings: Readings::default(),
             meter: Mutex::new(Meter::new(ResourceLimits::none(), None, 0)),
         }
     }
@@ -252,7 +255,7 @@ fn outside<'a>(path: &Path, kind: &str, roots: impl Iterator<Item = &'a Path>) -
     )
 }
 
-fn allowed<'a>(some: &str, none: &str, names: impl Iterator<Item = &'a str>) -> String {
+pub(crate) fn allowed<'a>(some: &str, none: &str, names: impl Iterator<Item = &'a str>) -> String {
     match names.collect::<Vec<_>>().as_slice() {
         [] => format!("no {none} are"),
         names => format!("the allowed {some} are {}", names.join(", ")),

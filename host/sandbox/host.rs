@@ -12,9 +12,9 @@ use wasmtime_wasi::cli::{WasiCli, WasiCliView};
 use wasmtime_wasi::p2::bindings::cli;
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
-use super::bindings::Guest;
 use super::image::Transfer;
 use super::wit::types::{self, Failure};
+use super::wit::{image_store, profiler};
 use super::{Fault, Gate, Stop};
 use crate::builder::Blueprint;
 use crate::capabilities::files::OpenFiles;
@@ -47,6 +47,8 @@ pub(crate) struct Carried {
     pub last_handle: u32,
     /// Time spent computing in earlier calls.
     pub busy: Duration,
+    /// Where a deterministic engine's clocks stood, so that they never go back.
+    pub ticks: u64,
 }
 
 pub(crate) struct Host {
@@ -69,7 +71,9 @@ pub(crate) struct Host {
 
 impl Host {
     pub(super) fn new(blueprint: &Arc<Blueprint>, carried: Carried) -> Self {
-        let gate = Arc::new(Gate::new(Arc::clone(blueprint)));
+        let mut gate = Gate::new(Arc::clone(blueprint));
+        gate.readings.ticks = carried.ticks.into();
+        let gate = Arc::new(gate);
         let streams = Arc::new(StandardStreams::new(Arc::clone(&gate)));
         let mut wasi_handles = ResourceTable::new();
         wasi_handles.set_max_capacity(MAX_WASI_HANDLES);
@@ -118,7 +122,10 @@ pub(crate) fn linker(engine: &Engine) -> wasmtime::Result<Linker<Host>> {
     cli::terminal_stdin::add_to_linker::<_, WasiCli>(&mut linker, Host::cli)?;
     cli::terminal_stdout::add_to_linker::<_, WasiCli>(&mut linker, Host::cli)?;
     cli::terminal_stderr::add_to_linker::<_, WasiCli>(&mut linker, Host::cli)?;
-    Guest::add_to_linker::<_, HasSelf<_>>(&mut linker, |host| host)?;
+    types::add_to_linker::<_, HasSelf<_>>(&mut linker, |host| host)?;
+    profiler::add_to_linker::<_, HasSelf<_>>(&mut linker, |host| host)?;
+    image_store::add_to_linker::<_, HasSelf<_>>(&mut linker, |host| host)?;
+    crate::replay::link(&mut linker)?;
     Ok(linker)
 }
 

@@ -82,7 +82,7 @@ impl Host {
 }
 
 impl image_store::Host for Host {
-    fn put(&mut self, offset: u32, bytes: Vec<u8>) -> wasmtime::Result<()> {
+    async fn put(&mut self, offset: u32, bytes: Vec<u8>) -> wasmtime::Result<()> {
         if !matches!(self.transfer, Transfer::Saving) {
             bail!("the guest sent an image that was not asked for");
         }
@@ -90,12 +90,13 @@ impl image_store::Host for Host {
         Ok(())
     }
 
-    fn piece_offset(&mut self, index: u32) -> wasmtime::Result<Option<u32>> {
+    async fn piece_offset(&mut self, index: u32) -> wasmtime::Result<Option<u32>> {
         self.gate.charge(super::CALL)?;
         Ok(self.piece(index)?.map(|(offset, _)| *offset))
     }
 
-    fn piece_bytes(&mut self, index: u32) -> wasmtime::Result<Vec<u8>> {
+    async fn piece_bytes(&mut self, index: u32) -> wasmtime::Result<Vec<u8>> {
+        self.gate.take_turns().await;
         let bytes = self.piece(index)?.map_or(&[][..], |(_, bytes)| bytes);
         self.gate.charge(super::CALL + bytes.len() as u64)?;
         Ok(bytes.into())

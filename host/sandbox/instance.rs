@@ -1,6 +1,7 @@
 //! One store and one instance: starting it, running a call in it, and saving it.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use wasmtime::{AsContextMut, Store, Trap};
 
@@ -106,7 +107,6 @@ impl Instance {
         let gate = Arc::clone(&self.store.data().gate);
         let blueprint = &gate.blueprint;
         if let Some(script) = task.script() {
-            self.script_name.clone_from(&script.name);
             self.store.data_mut().carried.require_root =
                 request::require_root(blueprint, script).map(Into::into);
         }
@@ -114,6 +114,13 @@ impl Instance {
             Ok(request) => request,
             Err(error) => return Run::refused(error, blueprint.policy.limits()),
         };
+        if let Request::Execute(chunk) | Request::Eval(chunk) | Request::Load(chunk) = &request {
+            self.script_name.clone_from(&chunk.name);
+        }
+        let journal = blueprint.options.journal.as_ref();
+        if let Some(journal) = journal {
+            journal.begin(&request, settings.same_budget);
+        }
         self.begin(settings);
         let mut result = self.serve(&request).await;
 
@@ -128,13 +135,17 @@ impl Instance {
             result = Err(Error::HostPanic(function));
         }
         let (stdout, stderr) = host.streams.take_captured();
-        Run {
+        let mut run = Run {
             result,
             usage: self.finish(),
             stdout,
             stderr,
         }
-        .and_then(Ok)
+        .and_then(Ok);
+        if let Some(journal) = journal {
+            journal.end(&mut run);
+        }
+        run
     }
 
     fn begin(&mut self, settings: CallSettings) {
@@ -268,6 +279,11 @@ impl Instance {
 
     /// A fresh instance's memory, read once for each runtime.
     pub async fn pristine_image(blueprint: &Arc<Blueprint>) -> Result<Arc<Image>> {
+        if blueprint.options.journal.is_some() {
+            return Err(Error::Config(
+                "a plugin cannot be recorded; use an engine".into(),
+            ));
+        }
         let cell = blueprint.runtime.pristine();
         if let Some(image) = cell.get() {
             return Ok(Arc::clone(image));
@@ -285,7 +301,11 @@ impl Instance {
             .await
             .and_then(|image| image.less(pristine))
             .map_err(broken)?;
-        let carried = self.store.data().carried.clone();
+        let host = self.store.data();
+        let carried = Carried {
+            ticks: host.gate.readings.ticks.load(Ordering::Relaxed),
+            ..host.carried.clone()
+        };
         Ok(Checkpoint {
             image: Arc::new(image),
             carried,

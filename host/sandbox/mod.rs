@@ -13,9 +13,9 @@ mod request;
 
 pub(crate) use self::bindings::{GuestPre, wit};
 pub(crate) use self::cost::*;
-pub(crate) use self::gate::{Fault, Gate, Need};
+pub(crate) use self::gate::{Fault, Gate, Need, allowed};
 pub(crate) use self::host::{Carried, Host, linker};
 pub(crate) use self::image::Image;
 pub(crate) use self::instance::{Checkpoint, Instance};
 pub(crate) use self::meter::Stop;
-pub(crate) use self::request::{Answer, Task};
+pub(crate) use self::request::{Answer, Task, settings};

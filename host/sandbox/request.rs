@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::wit::sandbox::{Chunk, Event, FunctionCall, Grants, Language, Request, Settings};
 use crate::builder::{Blueprint, check_event_name};
+use crate::replay::Journal;
 use crate::{Error, LanguageSurface, Result, Script};
 
 /// What a [`Call`](crate::Call) asks for. Arguments and payloads are encoded already.
@@ -16,6 +17,8 @@ pub(crate) enum Task {
     Call(String, Vec<u8>),
     Dispatch(String, Vec<u8>),
     Finish,
+    /// A request out of a recording.
+    Recorded(Request),
 }
 
 /// What the guest answered, still encoded.
@@ -58,6 +61,7 @@ impl Task {
                 Request::Dispatch(Event { name, payload })
             }
             Self::Finish => Request::Finish,
+            Self::Recorded(request) => request,
         })
     }
 }
@@ -99,10 +103,17 @@ fn check_declared(declared: &[String], event: &str) -> Result<()> {
     )))
 }
 
-pub(super) fn settings(blueprint: &Blueprint) -> Settings {
+pub(crate) fn settings(blueprint: &Blueprint) -> Settings {
     let Blueprint {
         policy, options, ..
     } = blueprint;
+    if let Some(recorded) = options
+        .journal
+        .as_ref()
+        .and_then(Journal::recorded_settings)
+    {
+        return recorded;
+    }
     let (grants, unrestricted) = (policy.grants(), policy.grants().is_unrestricted());
     let path = |root: &Path| root.to_string_lossy().into_owned();
     let listed = |names: Vec<String>| if unrestricted { Vec::new() } else { names };

@@ -1,0 +1,118 @@
+//! Headers that the host adds, and keeping their values from the script.
+
+use std::cmp::Reverse;
+use std::net::SocketAddr;
+
+use reqwest::header::{ACCEPT_ENCODING, HeaderName, HeaderValue, RANGE};
+
+use super::Destination;
+use super::address::is_public;
+use crate::sandbox::Fault;
+use crate::{GrantSet, SecretHeader};
+
+const MASK: &[u8] = b"[secret]";
+
+pub(super) struct Secrets<'a> {
+    headers: Vec<(&'a SecretHeader, Option<String>)>,
+    /// Each value in the ways that a server is likely to write it back, longest first.
+    spellings: Vec<String>,
+}
+
+impl<'a> Secrets<'a> {
+    pub fn read(grants: &'a GrantSet) -> Self {
+        let value = |secret: &SecretHeader| {
+            // A value that came from a file often keeps its line ending.
+            let value = std::env::var(&secret.variable).ok()?.trim().to_owned();
+            Some(value).filter(|value| !value.is_empty())
+        };
+        let headers: Vec<_> = grants
+            .secret_headers()
+            .map(|secret| (secret, value(secret)))
+            .collect();
+        let values = headers.iter().filter_map(|(_, value)| value.as_deref());
+        let mut spellings: Vec<_> = values.flat_map(spellings).collect();
+        spellings.sort_by_key(|spelling| (Reverse(spelling.len()), spelling.clone()));
+        spellings.dedup();
+        Self { headers, spellings }
+    }
+
+    /// How many times a body is searched. It tells nothing about the values.
+    pub fn passes(&self) -> u64 {
+        self.headers.len() as u64
+    }
+
+    pub fn attach(
+        &self,
+        request: &mut reqwest::Request,
+        target: &Destination,
+        addresses: &[SocketAddr],
+    ) -> Result<(), Fault> {
+        let headers = request.headers_mut();
+        for (secret, value) in self
+            .headers
+            .iter()
+            .filter(|(secret, _)| secret.host.covers(&target.pattern))
+        {
+            let SecretHeader {
+                header,
+                variable,
+                prefix,
+                ..
+            } = secret;
+            let invalid = |problem: &str| {
+                Fault::invalid(format!(
+                    "the secret header `{header}` for `{target}` {problem}"
+                ))
+            };
+            if !target.encrypted && addresses.iter().any(|address| is_public(address.ip())) {
+                return Err(invalid("is sent only over https"));
+            }
+            let value = value.as_ref().ok_or_else(|| {
+                invalid(&format!(
+                    "needs the host's variable {variable}, which is not set"
+                ))
+            })?;
+            let name = HeaderName::try_from(header)
+                .map_err(|_| invalid("has a name that HTTP does not allow"))?;
+            let mut value = HeaderValue::try_from(format!("{prefix}{value}"))
+                .map_err(|_| invalid("holds a control character"))?;
+            value.set_sensitive(true);
+            headers.insert(name, value);
+            // An echo that came in pieces, or in an encoding of the script's choice, would not be found.
+            headers.remove(RANGE);
+            headers.remove(ACCEPT_ENCODING);
+        }
+        Ok(())
+    }
+
+    pub fn hide(&self, bytes: Vec<u8>) -> Vec<u8> {
+        if self.spellings.is_empty() {
+            return bytes;
+        }
+        let (mut hidden, mut rest) = (Vec::with_capacity(bytes.len()), &bytes[..]);
+        while let Some(&first) = rest.first() {
+            // Host and header names lose their letter case on the way.
+            let found = self.spellings.iter().find(|spelling| {
+                rest.get(..spelling.len())
+                    .is_some_and(|start| start.eq_ignore_ascii_case(spelling.as_bytes()))
+            });
+            match found {
+                Some(_) => hidden.extend_from_slice(MASK),
+                None => hidden.push(first),
+            }
+            rest = &rest[found.map_or(1, String::len)..];
+        }
+        hidden
+    }
+
+    pub fn hide_text(&self, text: &str) -> String {
+        String::from_utf8_lossy(&self.hide(text.into())).into()
+    }
+}
+
+fn spellings(value: &str) -> [String; 4] {
+    let quoted = serde_json::Value::from(value).to_string();
+    let json = &quoted[1..quoted.len() - 1];
+    let in_url = url::form_urlencoded::byte_serialize(value.as_bytes()).collect();
+    [value.into(), json.into(), json.replace('/', "\\/"), in_url]
+}
