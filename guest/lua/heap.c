@@ -125,3 +125,18 @@ static inline __attribute__((always_inline)) void *lua_heap(void *unused, void *
   airsl_vm.heap_used += new_size;
   return block;
 }
+
+#define CACHED_BYTES (8 << 20)
+#define FUEL_PER_UNCACHED_BYTE 6
+
+/*
+** Marking a heap larger than the processor's caches is mostly waiting for memory, which fuel does
+** not see. memory.fill burns one fuel a byte in next to no time, and makes up the difference.
+*/
+static void pay_for_marking(void) {
+  static char scratch[4096];
+  for (size_t paid = CACHED_BYTES; paid < airsl_vm.heap_used; paid += sizeof scratch / FUEL_PER_UNCACHED_BYTE) {
+    __builtin_memset(scratch, 0, sizeof scratch);
+    __asm__ volatile("" : : "r"(scratch) : "memory");
+  }
+}

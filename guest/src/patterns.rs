@@ -13,6 +13,8 @@ use crate::allocator;
 use crate::failure::{error, quoted};
 
 const MAX_REGEX_BYTES: usize = 256 * 1024;
+/// Matching keeps a slot for each group in each state, which must fit a 32-bit memory.
+const MAX_REGEX_GROUPS: usize = 500;
 const MAX_GLOB_BYTES: usize = 8 * 1024;
 const CACHE_BYTES: usize = 24 * 1024 * 1024;
 
@@ -66,7 +68,20 @@ pub fn regex(pattern: &str) -> mlua::Result<Rc<Regex>> {
     cached(
         |cache| &mut cache.regexes,
         pattern,
-        || Regex::new(pattern).map_err(|cause| invalid(pattern, KIND, cause)),
+        || match Regex::new(pattern) {
+            Ok(regex) if regex.captures_len() - 1 <= MAX_REGEX_GROUPS => Ok(regex),
+            Ok(_) => Err(invalid(
+                pattern,
+                KIND,
+                format_args!("it has more than {MAX_REGEX_GROUPS} groups"),
+            )),
+            // The lines before the last repeat the whole pattern.
+            Err(cause) => {
+                let cause = cause.to_string();
+                let last = cause.lines().last().unwrap_or_default();
+                Err(invalid(pattern, KIND, last.trim_start_matches("error: ")))
+            }
+        },
     )
 }
 

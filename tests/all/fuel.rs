@@ -9,7 +9,7 @@ const TOLERANCE: f64 = 0.03;
 
 /// Each workload's output, and its fuel in millions.
 const WORKLOADS: [(&str, &str, u64); 10] = [
-    ("arrays", "155982", 1682),
+    ("arrays", "155982", 1683),
     ("calls", "1346269", 1987),
     ("coroutines", "245000350000", 958),
     ("errors", "250000", 1392),
@@ -21,7 +21,7 @@ const WORKLOADS: [(&str, &str, u64); 10] = [
     ),
     ("objects", "75000", 1407),
     ("sorting", "7405\t37370", 827),
-    ("strings", "3792996", 1003),
+    ("strings", "3792996", 1002),
     ("trees", "319452", 603),
 ];
 
@@ -47,4 +47,23 @@ fn each_workload_burns_its_pinned_fuel() {
         }
     }
     assert!(moved.is_empty(), "{moved:#?}");
+}
+
+#[test]
+fn collecting_a_heap_beyond_the_caches_costs_fuel_for_each_byte() {
+    let engine = Engine::builder()
+        .policy(Policy::confined())
+        .build()
+        .unwrap();
+    engine
+        .eval(&Script::from_source(
+            "kept = ('x'):rep(18 << 20) collectgarbage()",
+        ))
+        .result
+        .unwrap();
+    let fuel = engine
+        .eval(&Script::from_source("collectgarbage()"))
+        .usage
+        .fuel;
+    assert!((60_000_000..70_000_000).contains(&fuel), "{fuel}");
 }

@@ -155,13 +155,21 @@ fn bad_input_to_a_module_is_not_worded_as_a_refusal() {
             "airsstack.regex.find, '(', ''",
             "not a valid regular expression",
         ),
+        (
+            "airsstack.regex.captures, ('(a?)'):rep(20000), 'a'",
+            "more than 500 groups",
+        ),
+        (
+            "airsstack.regex.compile, ('('):rep(100000)",
+            "not a valid regular expression",
+        ),
         ("airsstack.glob.match, '[', ''", "not a valid glob"),
         ("airsstack.time.parse, 'soon'", "not RFC 3339"),
         ("airsstack.time.format, 0, '%!'", "not a valid format"),
     ] {
         let message = error_of(call);
         assert!(
-            message.contains(fragment) && !message.contains("denied"),
+            message.contains(fragment) && !message.contains("denied") && message.len() < 1000,
             "{message}"
         );
     }
