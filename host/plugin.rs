@@ -123,13 +123,13 @@ impl Plugin {
         let version = Arc::clone(&lock(&self.current));
         match &*version {
             Version::Stateful(engine) => engine.run_async(call).await,
-            Version::Isolated(checkpoint) => match self
-                .run_isolated(checkpoint, call.task, call.settings)
-                .await
-            {
-                Ok(run) => run.decode(),
-                Err(error) => Run::refused(error, self.policy().limits()),
-            },
+            Version::Isolated(checkpoint) => {
+                // Boxed, so that starting an instance does not enlarge a stateful call's future.
+                match Box::pin(self.run_isolated(checkpoint, call.task, call.settings)).await {
+                    Ok(run) => run.decode(),
+                    Err(error) => Run::refused(error, self.policy().limits()),
+                }
+            }
         }
     }
 

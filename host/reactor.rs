@@ -29,7 +29,10 @@ pub(crate) async fn within<F: Future>(future: F) -> Result<F::Output, &'static i
 }
 
 /// Safe inside a tokio task: its cooperative budget, which only the scheduler renews, is off.
+#[inline]
 pub(crate) fn block_on<F: Future>(future: F) -> F::Output {
+    // Pinned first, so that wrapping it moves a pointer and not the whole future.
+    let future = pin!(future);
     let mut future = pin!(tokio::task::unconstrained(future));
     // Most calls end in one poll, and so need no waker to be allocated.
     match future
