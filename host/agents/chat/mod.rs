@@ -49,6 +49,9 @@ enum Retry {
 
 impl ChatCompletions {
     /// A client for `model` at `url`, which is the API's base (`https://host/v1`) or the whole endpoint.
+    ///
+    /// Unless the process has a default rustls provider already, this installs `ring`, which has no
+    /// post-quantum key exchange.
     pub fn new(url: &str, model: impl Into<String>) -> Result<Self> {
         let invalid = |cause: &dyn std::fmt::Display| {
             AgentError::Invalid(format!("cannot use the model URL: {cause}"))
@@ -63,6 +66,7 @@ impl ChatCompletions {
             .trim_end_matches("/chat/completions");
         endpoint.set_path(&format!("{base}/chat/completions"));
         // An error means that the embedder has chosen a provider already.
+        #[allow(deprecated, reason = "ring lacks only post-quantum key exchange")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let mut client = Client::builder().redirect(reqwest::redirect::Policy::none());
         if endpoint.host().is_some_and(is_loopback) {

@@ -82,10 +82,17 @@ end
 
 -- Raises a library's failure as a string, at the agent's own line.
 local function checked(name, ok, result)
-  if not ok then
-    error(name .. ": " .. tostring(result):gsub("\nstack traceback:.*", ""), 2)
+  if ok then
+    return result
   end
-  return result
+  local message = tostring(result):gsub("\nstack traceback:.*", ""):gsub("^ghost%.[%w_]+: ", "")
+  -- Reworded, a breach of the memory limit would pass for an ordinary error.
+  if message:gsub("^memory error: ", "") == "not enough memory" then
+    error(result, 0)
+  end
+  -- After a tail call the caller is this file, whose lines mean nothing to an agent's author.
+  local _, position = pcall(error, "", 3)
+  error(position:gsub("^ghost:.*", "") .. name .. ": " .. message, 0)
 end
 
 local function encode(value)

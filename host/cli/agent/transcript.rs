@@ -50,7 +50,7 @@ pub fn show(event: Event<'_>, detail: Detail) {
         EventKind::ScheduleReloaded(entries) => {
             ("schedule", format!("reloaded; entries: {entries}"))
         }
-        EventKind::Finished(run) => ("finished", shortened(&run.message)),
+        EventKind::Finished(run) if detail == Detail::Log => ("finished", shortened(&run.message)),
         _ if detail == Detail::Log => return,
         EventKind::Reply(reply) if !reply.content.is_empty() => ("model", reply.content.clone()),
         EventKind::ToolCall(call) => ("call", shortened(&format!("{} {}", call.name, call.input))),

@@ -199,3 +199,47 @@ fn types_are_installed_in_the_workspace() {
         airsl_wasm::agents::TYPE_STUBS
     );
 }
+
+#[test]
+fn the_schedule_command_runs_until_it_is_stopped() {
+    use std::io::{BufRead, BufReader};
+    let (Fixture { scratch, .. }, server) = (
+        Fixture::with(""),
+        Server::start([text("first"), text("second")]),
+    );
+    scratch.write(
+        "agents/crontab.lua",
+        "return { { run = 'a', idle_minutes = 1 } }",
+    );
+    with_model(&scratch, &server, &["run", "a", "go"]).ok();
+    let database =
+        rusqlite::Connection::open(scratch.path(".agent-data/conversations.sqlite")).unwrap();
+    database
+        .execute("UPDATE messages SET created_us = 0", [])
+        .unwrap();
+
+    let mut command = scratch.command(&[
+        "agent",
+        "schedule",
+        "--model-url",
+        &server.url,
+        "--model",
+        "m",
+    ]);
+    let mut child = command
+        .stderr(std::process::Stdio::piped())
+        .spawn()
+        .unwrap();
+    let mut log = BufReader::new(child.stderr.take().unwrap())
+        .lines()
+        .map(Result::unwrap);
+    let last = log.find(|line| line.contains("finished") || line.contains("warning"));
+    let id = rustix::process::Pid::from_child(&child);
+    rustix::process::kill_process(id, rustix::process::Signal::TERM).unwrap();
+    assert!(child.wait().unwrap().success());
+    assert!(
+        last.as_ref()
+            .is_some_and(|line| line.ends_with("Z [a] finished: second")),
+        "{last:?}"
+    );
+}

@@ -203,3 +203,16 @@ async fn an_embedders_async_method_looks_synchronous_even_in_a_coroutine() {
         r#"{"agent":"a","args":["x",false,{"n":1}]}"#
     );
 }
+
+#[tokio::test]
+async fn a_failure_points_at_the_agents_line_and_never_at_the_drivers() {
+    let (fixture, message) = (Fixture::new(), "ctx:get: a key has from 1 to 1024 bytes");
+    assert_eq!(
+        fixture.evaluate("ctx:get('')").await.unwrap_err(),
+        format!("agents/a/agent.lua:2: {message}")
+    );
+    assert_eq!(
+        fixture.evaluate("return ctx:get('')").await.unwrap_err(),
+        message
+    );
+}

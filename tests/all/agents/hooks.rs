@@ -151,8 +151,23 @@ async fn a_hook_that_spins_fails_that_run_and_nothing_else() {
 
 #[tokio::test]
 async fn running_out_of_memory_in_a_steering_hook_fails_the_run() {
-    let fixture = Fixture::with("pre_turn = function() return ('x'):rep(1 << 27) end");
-    assert_fails(fixture.run([ping()]).await, "memory");
+    for greedy in [
+        "('x'):rep(1 << 23)",
+        "read_file('big')",
+        "json.decode('[' .. ('{},'):rep(200000) .. '1]')",
+    ] {
+        let mut fixture = Fixture::with(&format!("pre_turn = function() local _ = {greedy} end"));
+        fixture.scratch.write("agents/a/big", "x".repeat(5 << 20));
+        fixture.policy =
+            Policy::confined().with_limits(Policy::confined().limits().with_memory(Some(4 << 20)));
+        match fixture.run([ping()]).await {
+            Err(AgentError::Script { cause, .. }) => assert!(
+                matches!(*cause, airsl_wasm::Error::MemoryLimit(_)),
+                "{cause}"
+            ),
+            other => panic!("{greedy}: {other:?}"),
+        }
+    }
 }
 
 #[tokio::test]
