@@ -82,6 +82,7 @@ impl StandardStreams {
     pub async fn write(&self, stream: Stream, bytes: &[u8]) -> Result<io::Result<()>, Stop> {
         self.gate.charge(per(BYTE, bytes.len()))?;
         let allowed = &bytes[..self.gate.meter().take_output(bytes.len())];
+        self.gate.note_output(stream, allowed);
         let written = if self.are_inherited() {
             descriptor::write(&self.gate, stream.descriptor(), allowed).await?
         } else {

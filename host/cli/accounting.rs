@@ -1,7 +1,9 @@
 //! How a run accounts for itself: `--report`, `--stats`, `--audit` and `--profile`.
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io::{self, Write};
+use std::os::fd::AsFd;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -43,10 +45,13 @@ struct Output<'a> {
 impl<'a> Output<'a> {
     fn open(path: Option<&'a Path>, append: bool) -> Result<Option<Self>, Failure> {
         let open = |path| {
-            // Always written at its end, as it may be where the script's stdout leads too.
             let opened = File::options().create(true).append(true).open(path);
             let file = opened.and_then(|file| {
-                if !append && file.metadata()?.is_file() {
+                let metadata = file.metadata()?;
+                if let Some(stream) = own_stream(&metadata) {
+                    return Ok(stream);
+                }
+                if !append && metadata.is_file() {
                     file.set_len(0)?;
                 }
                 Ok(file)
@@ -64,6 +69,15 @@ impl<'a> Output<'a> {
     fn write(&self, contents: impl FnOnce(&File) -> io::Result<()>) -> Result<(), Failure> {
         contents(&self.file).map_err(|cause| Failure::new(cannot_write(self.path, &cause)))
     }
+}
+
+/// Stdout or stderr, if it leads to this file. Sharing its position keeps what else is written there.
+fn own_stream(file: &Metadata) -> Option<File> {
+    let is_same = |other: Metadata| (other.dev(), other.ino()) == (file.dev(), file.ino());
+    [io::stdout().as_fd(), io::stderr().as_fd()]
+        .into_iter()
+        .filter_map(|stream| stream.try_clone_to_owned().ok().map(File::from))
+        .find(|stream| stream.metadata().is_ok_and(is_same))
 }
 
 fn cannot_write(path: &Path, cause: &io::Error) -> String {

@@ -34,7 +34,9 @@ impl Pipe {
         gate.charge(per(BYTE, line.len()))?;
         gate.permit("proc.run", Need::Program(SHELL))?;
         // Output that must be counted or captured has to come through the host.
-        let direct = streams.are_inherited() && gate.blueprint.policy.limits().output().is_none();
+        let direct = streams.are_inherited()
+            && gate.blueprint.policy.limits().output().is_none()
+            && !gate.is_recording();
         let output = |stream| {
             if direct && piped != Some(stream) {
                 Stdio::inherit()

@@ -1,5 +1,7 @@
 //! `--report`, `--stats` and `--audit`, and a script's text in each.
 
+use std::io::Write;
+
 use airsl_wasm::{Engine, Error, Policy, Script};
 use serde_json::{Value, json};
 
@@ -100,15 +102,23 @@ fn the_report_and_the_stats_give_the_same_true_figures() {
 }
 
 #[test]
-fn a_report_sent_to_a_redirected_stdout_follows_the_scripts_output() {
+fn a_report_sent_to_a_redirected_stdout_overwrites_nothing_there() {
     let scratch = Scratch::new();
-    let file = std::fs::File::create(scratch.path("out")).unwrap();
-    let mut command = scratch.command(&["run", "--report", "/dev/stdout", "-e", "print('first')"]);
-    assert!(command.stdout(file).status().unwrap().success());
+    let mut file = std::fs::File::create(scratch.path("out")).unwrap();
+    writeln!(file, "before").unwrap();
+    let mut command = scratch.command(&["run", "--report", "/dev/stdout", "-e", "print('script')"]);
     assert!(
-        scratch.read("out").starts_with("first\n{"),
-        "{}",
-        scratch.read("out")
+        command
+            .stdout(file.try_clone().unwrap())
+            .status()
+            .unwrap()
+            .success()
+    );
+    writeln!(file, "after").unwrap();
+    let out = scratch.read("out");
+    assert!(
+        out.starts_with("before\nscript\n{") && out.ends_with("}\nafter\n"),
+        "{out}"
     );
 }
 
