@@ -55,7 +55,14 @@ pub struct PolicyFlags {
     #[arg(long, value_name = "NAME|FILE")]
     policy: Option<PathBuf>,
     #[command(flatten)]
-    tenancy: TenancyFlags,
+    terms: TermFlags,
+}
+
+/// All that makes a policy, except what it starts from.
+#[derive(clap::Args)]
+pub struct TermFlags {
+    #[command(flatten)]
+    pub tenancy: TenancyFlags,
     #[command(flatten)]
     grants: GrantFlags,
     #[command(flatten)]
@@ -129,7 +136,7 @@ pub struct LimitFlags {
 
 impl PolicyFlags {
     pub fn resolve(&self) -> Result<Policy, Failure> {
-        let tenancy = &self.tenancy;
+        let tenancy = &self.terms.tenancy;
         let is_preset = |name: &Path| PRESETS.iter().any(|preset| name.as_os_str() == *preset);
         let source = match (tenancy.tenant_file()?, &self.policy) {
             (Some(_), Some(_)) => {
@@ -151,12 +158,7 @@ impl PolicyFlags {
             }
             (None, preset) => preset.clone().unwrap_or("confined".into()),
         };
-        tenancy.load(&source, &self.grants, &self.limits)
-    }
-
-    /// Whether `--policy` or `--tenant` was given.
-    pub fn names_policy(&self) -> bool {
-        self.policy.is_some() || self.tenancy.tenant.is_some()
+        self.terms.load(&source)
     }
 }
 
@@ -178,16 +180,14 @@ impl TenancyFlags {
             .then(|| self.loader().tenant_file().map_err(Failure::usage))
             .transpose()
     }
+}
 
+impl TermFlags {
     /// A preset or a file with the flags on top, all under the ceilings.
-    pub fn load(
-        &self,
-        source: &Path,
-        grants: &GrantFlags,
-        limits: &LimitFlags,
-    ) -> Result<Policy, Failure> {
-        let overrides = |policy| limits.apply(grants.apply(policy, self.tenant.as_deref()));
-        let loaded = self.loader().load_with(source, overrides);
+    pub fn load(&self, source: &Path) -> Result<Policy, Failure> {
+        let tenant = self.tenancy.tenant.as_deref();
+        let overrides = |policy| self.limits.apply(self.grants.apply(policy, tenant));
+        let loaded = self.tenancy.loader().load_with(source, overrides);
         Ok(loaded.map_err(Failure::usage)?.into_policy())
     }
 }

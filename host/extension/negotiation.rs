@@ -118,11 +118,9 @@ impl Negotiation {
                 reason,
             });
         }
-        // A manifest cannot name a secret, so the ceiling's come with the hosts that they are for.
+        // A secret grants no host. All are kept, so that the engine guards each of them.
         for secret in ceiling.grants().secret_headers() {
-            if grants.hosts().any(|host| host.overlaps(&secret.host)) {
-                grants.insert(Grant::Secret(secret.clone()));
-            }
+            grants.insert(Grant::Secret(secret.clone()));
         }
         let limits = manifest
             .limits

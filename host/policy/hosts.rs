@@ -35,16 +35,6 @@ impl HostPattern {
         };
         names && (self.port.is_none() || self.port == other.port)
     }
-
-    /// Whether some request matches both.
-    pub(crate) fn overlaps(&self, other: &Self) -> bool {
-        let on_port = |pattern: &Self, port| Self {
-            port: pattern.port.or(port),
-            ..pattern.clone()
-        };
-        let (ours, theirs) = (on_port(self, other.port), on_port(other, self.port));
-        ours.covers(&theirs) || theirs.covers(&ours)
-    }
 }
 
 impl FromStr for HostPattern {

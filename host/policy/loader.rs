@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::file::{self, Preset, TRUSTED};
 use super::parts::{CHILD_ENV, Grant, KV_QUOTA, Limit, exceeds, lower};
 use super::reader::Variables;
-use super::{KvGrant, LoadedPolicy, Origin, Policy, PolicyError};
+use super::{ChildEnvironment, KvGrant, LoadedPolicy, Origin, Policy, PolicyError, SecretHeader};
 
 pub(super) const CEILING_FILE: &str = "ceiling.toml";
 
@@ -299,21 +299,29 @@ pub(super) fn check_ceilings(
         .with_excesses(excesses))
 }
 
+/// An engine would refuse these too, but could not name the line.
 fn check_secrets(loaded: &LoadedPolicy) -> Result<(), PolicyError> {
     let grants = &loaded.policy.grants;
-    let Some(secret) = grants
+    let is_inherited = loaded.policy.child_environment == ChildEnvironment::Inherit
+        && grants.programs().next().is_some();
+    let leak = |secret: &SecretHeader| {
+        if grants.can_use_variable(&secret.variable) {
+            return Some("the script may read it; take it out of env.read");
+        }
+        is_inherited.then_some(r#"child processes would get it; set proc.child_env = "granted""#)
+    };
+    let Some((secret, reason)) = grants
         .secret_headers()
-        .find(|secret| grants.can_use_variable(&secret.variable))
+        .find_map(|secret| Some((secret, leak(secret)?)))
     else {
         return Ok(());
     };
     let grant = Grant::Secret(secret.clone());
+    let (key, variable) = (grant.key(), &secret.variable);
     let error = PolicyError::new(format!(
-        "invalid policy field `{}`: `{}` is no secret, because the script may read it; take it out of env.read",
-        grant.key(),
-        secret.variable
+        "invalid policy field `{key}`: `{variable}` is no secret, because {reason}"
     ))
-    .about(grant.key());
+    .about(key);
     Err(match loaded.origin(grant.key(), &grant.to_string()) {
         Origin::File(file, line) => error.at(&file, line),
         _ => error,

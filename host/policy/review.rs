@@ -230,7 +230,7 @@ impl Reviewer {
                 warn(
                     CHILD_ENV,
                     "",
-                    "gives its child processes every variable of the host, secrets included".into(),
+                    "gives its child processes every variable of the host, other tenants' secrets included".into(),
                 );
             }
             if let Some(kv) = grants.kv()

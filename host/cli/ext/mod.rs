@@ -10,7 +10,7 @@ use std::process::ExitCode;
 use airsl_wasm::{Call, Ceiling, ExtensionHost, Lifetime, Runtime, Streams};
 use serde_json::Value;
 
-use crate::flags::{GrantFlags, LimitFlags, TenancyFlags};
+use crate::flags::TermFlags;
 use crate::terminal::{Failure, Finished};
 
 const MAX_PAYLOAD_BYTES: u64 = 64 << 20;
@@ -40,11 +40,7 @@ struct HostFlags {
     #[arg(long = "event", value_name = "NAME")]
     events: Vec<String>,
     #[command(flatten)]
-    tenancy: TenancyFlags,
-    #[command(flatten)]
-    grants: GrantFlags,
-    #[command(flatten)]
-    limits: LimitFlags,
+    terms: TermFlags,
 }
 
 #[derive(clap::Args)]
@@ -71,7 +67,7 @@ pub fn main(args: &Args) -> Finished {
 impl HostFlags {
     /// The tenant's policy, or else the ceiling file, or else `confined`; with the flags on top.
     fn ceiling(&self) -> Result<Ceiling, Failure> {
-        let tenancy = &self.tenancy;
+        let tenancy = &self.terms.tenancy;
         let source = match (tenancy.tenant_file()?, &tenancy.ceiling) {
             (Some(file), _) => file,
             _ if tenancy.policy_dir.is_some() => {
@@ -85,15 +81,16 @@ impl HostFlags {
             }
             (None, None) => "confined".into(),
         };
-        Ceiling::new(tenancy.load(&source, &self.grants, &self.limits)?).map_err(Failure::usage)
+        Ceiling::new(self.terms.load(&source)?).map_err(Failure::usage)
     }
 
     fn host(&self, ceiling: Ceiling) -> ExtensionHost {
         let mut host = ExtensionHost::new(ceiling).events(&self.events);
-        for (name, value) in &self.tenancy.variables {
+        for (name, value) in &self.terms.tenancy.variables {
             host = host.var(name, value);
         }
-        self.tenancy
+        self.terms
+            .tenancy
             .tenant
             .iter()
             .fold(host, |host, tenant| host.var("TENANT", tenant))

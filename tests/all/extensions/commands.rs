@@ -1,7 +1,7 @@
 //! `ext doctor` and `ext fire`, beyond the conformance cases.
 
 use super::{COUNTER, write_extension};
-use crate::support::Scratch;
+use crate::support::{Scratch, finish};
 
 #[test]
 fn a_tenants_policy_is_the_ceiling_of_its_extensions() {
@@ -128,4 +128,63 @@ fn fire_prints_the_scripts_output_then_the_result_and_runs_finalizers() {
         printed,
         "during\n{\"a\":[1.0,null],\"b\":9007199254740993}\ngc\n"
     );
+}
+
+#[test]
+fn extensions_and_tenants_that_share_a_store_never_share_keys() {
+    let scratch = Scratch::new();
+    let entry = "airsstack.ext.on('count', function() return airsstack.kv.increment('n') end)";
+    for name in ["a", "b"] {
+        write_extension(&scratch, name, "[capabilities]\nkv = true", entry);
+    }
+    scratch.write("c.toml", "version = 1\ncapabilities.kv.file = 'kv.db'");
+    let count = |name, tenant| {
+        scratch
+            .run(&[
+                "ext",
+                "fire",
+                name,
+                "count",
+                "--ceiling=c.toml",
+                "--tenant",
+                tenant,
+            ])
+            .ok()
+    };
+    let counts = [
+        count("a", "one"),
+        count("a", "one"),
+        count("b", "one"),
+        count("a", "two"),
+    ];
+    assert_eq!(counts.concat(), "1\n2\n1\n1\n");
+}
+
+#[test]
+fn a_ceilings_secret_never_reaches_an_extensions_children() {
+    let scratch = Scratch::new();
+    let entry = "airsstack.ext.on('go', function() return airsstack.proc.run{'env'}.stdout end)";
+    write_extension(
+        &scratch,
+        "e",
+        "[capabilities]\nproc.run = ['env']\nenv.read = ['SHOWN']",
+        entry,
+    );
+    let fire = |children: &str| {
+        let secret = "http.secrets = [{ host = 'a.test', header = 'X-Key', variable = 'HIDDEN' }]";
+        let rest =
+            format!("env.read = ['SHOWN']\nproc = {{ run = ['env'], child_env = '{children}' }}");
+        scratch.write(
+            "c.toml",
+            format!("version = 1\n[capabilities]\n{secret}\n{rest}"),
+        );
+        let mut command = scratch.command(&["ext", "fire", "e", "go", "--ceiling=c.toml"]);
+        finish(command.env("SHOWN", "1").env("HIDDEN", "1"), b"")
+    };
+    let printed = fire("granted").ok();
+    assert_eq!(
+        (printed.contains("SHOWN=1"), printed.contains("HIDDEN=1")),
+        (true, false)
+    );
+    fire("inherit").fails(2, &["c.toml:3:", "child processes would get it"]);
 }

@@ -153,12 +153,11 @@ fn storage_is_a_namespace_of_its_own_under_the_ceilings() {
 }
 
 #[test]
-fn the_ceilings_secrets_come_only_with_their_hosts() {
-    let secret = |host: &str, variable| SecretHeader::new(host.parse().unwrap(), "X-Key", variable);
+fn hosts_are_negotiated_and_the_ceilings_secrets_come_along() {
+    let secret = SecretHeader::new("one.a.test".parse().unwrap(), "X-Key", "KEY");
     let grants = GrantSet::none()
         .allow_net("*.a.test".parse().unwrap())
-        .allow_secret_header(secret("one.a.test", "ONE"))
-        .allow_secret_header(secret("two.a.test", "TWO"));
+        .allow_secret_header(secret.clone());
     let manifest = "[capabilities]\nhttp.hosts = ['one.a.test:443', 'b.test']";
     let negotiation = negotiate(Policy::confined().with_grants(grants), manifest).unwrap();
     assert_eq!(
@@ -170,7 +169,7 @@ fn the_ceilings_secrets_come_only_with_their_hosts() {
     );
     assert_eq!(
         Vec::from_iter(negotiation.policy().grants().secret_headers()),
-        [&secret("one.a.test", "ONE")]
+        [&secret]
     );
 }
 

@@ -145,3 +145,22 @@ fn a_line_that_is_no_record_is_refused_by_number() {
         .run(&["policy", "learn", "audit", "--report", "audit"])
         .fails(2, &["cannot read report"]);
 }
+
+#[test]
+fn a_refused_request_and_a_refused_store_are_learnt_from_a_real_audit() {
+    let scratch = Scratch::new();
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap();
+    let script = format!(
+        "pcall(airsstack.http.request, {{ url = 'http://{address}/', timeout = 1 }}); pcall(airsstack.kv.get, 'k')"
+    );
+    scratch.eval(&["--audit", "audit"], &script).ok();
+    let draft = scratch.write(
+        "learnt.toml",
+        scratch.run(&["policy", "learn", "audit"]).ok(),
+    );
+    assert_eq!(
+        Policy::load(draft).unwrap().grants().to_string(),
+        format!("net {address}; kv default")
+    );
+}
