@@ -279,6 +279,11 @@ impl EngineBuilder {
         options.attach_kv_store(&policy);
         options.guard_secrets(&policy)?;
         let runtime = match (runtime, options.determinism) {
+            (Some(runtime), Some(_)) if !runtime.has_canonical_nans() => {
+                return Err(Error::Config(
+                    "a deterministic engine needs a runtime with canonical_nans".into(),
+                ));
+            }
             (Some(runtime), _) => runtime,
             (None, Some(_)) => Determinism::shared_runtime()?,
             (None, None) => Runtime::shared()?,

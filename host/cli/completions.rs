@@ -23,8 +23,10 @@ pub fn main(args: &Args) -> Finished {
         "airsl-wasm",
         &mut script,
     );
+    // For bash, clap_complete 4.6 spells the hyphen in our name two ways, and then matches nothing.
+    let script = String::from_utf8(script)?.replace("airsl__subcmd__wasm", "airsl__wasm");
     std::io::stdout()
-        .write_all(&script)
+        .write_all(script.as_bytes())
         .map_err(|cause| Failure::new(format!("cannot write to stdout: {cause}")))?;
     Ok(ExitCode::SUCCESS)
 }

@@ -7,10 +7,12 @@ use std::time::SystemTime;
 use airsl_wasm::replay::{Determinism, Recorder, Recording};
 use airsl_wasm::{Engine, EngineBuilder, Policy, Script, Streams};
 
+use crate::accounting::{self, Accounting};
 use crate::terminal::{Failure, Finished};
 use crate::{flags, run};
 
 #[derive(clap::Args)]
+#[command(mut_arg("audit", withdrawn), mut_arg("profile", withdrawn))]
 pub struct Args {
     /// A file that `run --record` wrote
     #[arg(value_name = "FILE")]
@@ -18,13 +20,18 @@ pub struct Args {
     /// Run this in place of the recorded script, to see where it behaves differently
     #[arg(long, value_name = "FILE")]
     script: Option<PathBuf>,
-    /// Write the outcome and usage to FILE as JSON
-    #[arg(long, value_name = "FILE")]
-    report: Option<PathBuf>,
+    #[command(flatten)]
+    accounting: accounting::Flags,
+}
+
+/// A replay uses no authority to audit, and profiling would change its fuel.
+fn withdrawn(flag: clap::Arg) -> clap::Arg {
+    flag.hide(true).conflicts_with("recording")
 }
 
 pub fn main(args: &Args) -> Finished {
     let recording = Recording::load(&args.recording).map_err(Failure::usage)?;
+    let accounting = Accounting::open(&args.accounting)?;
     let mut replay = match &args.script {
         Some(path) => recording.replay_edited(&Script::from_file(path).map_err(Failure::usage)?)?,
         None => recording.replay()?,
@@ -37,19 +44,18 @@ pub fn main(args: &Args) -> Finished {
     }
     replay.write_output(io::stdout(), io::stderr())?;
 
-    let mut usage = replay.runs.last().map(|run| run.usage.clone());
+    let usage = replay.runs.last().map(|run| run.usage.clone());
     let error = replay.runs.drain(..).rev().find_map(|run| run.result.err());
-    if let (Some(path), Some(usage)) = (&args.report, &mut usage) {
-        usage.outcome = error
-            .as_ref()
-            .map_or(usage.outcome, |error| error.outcome());
-        std::fs::write(path, serde_json::to_string(usage)? + "\n")
-            .map_err(|cause| Failure::new(format!("cannot write `{}`: {cause}", path.display())))?;
+    let failure = error.as_ref().map(|error| error.outcome());
+    let code = match replay.divergence {
+        Some(divergence) => Failure::new(divergence).report(),
+        None => run::conclude(error.map_or(Ok(()), Err), false),
+    };
+    if let Some(mut usage) = usage {
+        usage.outcome = failure.unwrap_or(usage.outcome);
+        accounting.close(&usage)?;
     }
-    match replay.divergence {
-        Some(divergence) => Err(Failure::new(divergence)),
-        None => Ok(run::conclude(error.map_or(Ok(()), Err), false)),
-    }
+    Ok(code)
 }
 
 #[derive(clap::Args)]

@@ -81,7 +81,7 @@ impl Recorder {
         let limits = blueprint.policy.limits();
         notes.header = Some(Header {
             build: THIS_BUILD.into(),
-            canonical_nans: blueprint.options.determinism.is_some(),
+            canonical_nans: blueprint.runtime.has_canonical_nans(),
             settings: settings(blueprint),
             fuel_limit: limits.fuel(),
             output_limit: limits.output(),

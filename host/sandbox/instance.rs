@@ -219,7 +219,8 @@ impl Instance {
             }
             Err(trap) => {
                 self.usable = false;
-                let report = post_mortem::examine(&mut self.store, &trap).await;
+                // Boxed, or every call would copy this future's size.
+                let report = Box::pin(post_mortem::examine(&mut self.store, &trap)).await;
                 self.count(report.instructions, report.peak_memory);
                 Err(self.stopped_by(&trap, report.traceback))
             }

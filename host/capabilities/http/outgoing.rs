@@ -80,7 +80,8 @@ fn parse_header((name, value): &(String, String)) -> Result<(HeaderName, HeaderV
     if CLIENTS_OWN.contains(&name.as_str()) {
         return Err(invalid("is set by the host"));
     }
-    let value = HeaderValue::try_from(value).map_err(|_| invalid("holds a control character"))?;
+    let value = HeaderValue::from_bytes(value.as_bytes())
+        .map_err(|_| invalid("holds a control character"))?;
     Ok((name, value))
 }
 

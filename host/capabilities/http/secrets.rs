@@ -74,7 +74,7 @@ impl<'a> Secrets<'a> {
             })?;
             let name = HeaderName::try_from(header)
                 .map_err(|_| invalid("has a name that HTTP does not allow"))?;
-            let mut value = HeaderValue::try_from(format!("{prefix}{value}"))
+            let mut value = HeaderValue::from_bytes(format!("{prefix}{value}").as_bytes())
                 .map_err(|_| invalid("holds a control character"))?;
             value.set_sensitive(true);
             headers.insert(name, value);

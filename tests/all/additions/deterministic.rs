@@ -1,6 +1,9 @@
 use std::io::Write;
 use std::process::Stdio;
 
+use airsl_wasm::replay::Determinism;
+use airsl_wasm::{Engine, Lifetime, Plugin, Policy, Runtime, Script};
+
 use super::{printed, report};
 use crate::support::{Scratch, finish};
 
@@ -118,4 +121,22 @@ fn a_bad_seed_or_time_is_a_usage_error() {
             .eval(&["--deterministic", "--now", now], "")
             .fails(2, &["a time from 1970 on"]);
     }
+}
+
+#[test]
+fn a_deterministic_plugins_clock_goes_on_from_where_it_was_loaded() {
+    let builder = Engine::builder()
+        .policy(Policy::confined())
+        .deterministic(Determinism::new());
+    let script = Script::from_source(
+        "local loaded = os.clock() function since() return os.clock() - loaded end",
+    );
+    let plugin = Plugin::load(builder.clone(), &script, Lifetime::Isolated)
+        .result
+        .unwrap();
+    for _ in 0..2 {
+        assert_eq!(plugin.call::<f64>("since", ()).result.unwrap(), 0.001);
+    }
+    let refused = builder.runtime(&Runtime::shared().unwrap()).build();
+    assert!(refused.unwrap_err().to_string().contains("canonical_nans"));
 }

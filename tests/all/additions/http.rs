@@ -20,7 +20,7 @@ fn with_secret(
 ) -> Ran {
     let [first, second] = servers.map(|server| &server.address);
     let policy = format!(
-        "[capabilities.http]\nhosts = ['{first}', '{second}']\n\
+        "version = 1\n[capabilities.http]\nhosts = ['{first}', '{second}']\n\
          [[capabilities.http.secrets]]\nhost = '{first}'\nheader = 'Authorization'\nvariable = 'TOKEN'\nprefix = 'Bearer '\n"
     );
     scratch.write("policy.toml", policy);

@@ -1,7 +1,7 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use airsl_wasm::replay::Recorder;
 use airsl_wasm::{Engine, HostModule, Lifetime, Plugin, Policy, Script};
@@ -195,6 +195,9 @@ fn an_edited_script_is_told_where_it_diverges() {
 fn a_file_that_is_no_sound_recording_is_refused_with_its_cause() {
     let scratch = Scratch::new();
     scratch.eval(&["--record", "run.rec"], "print(1)").ok();
+    scratch
+        .run(&["replay", "--audit", "log", "run.rec"])
+        .fails(2, &["cannot be used with"]);
     let sound = fs::read(scratch.path("run.rec")).unwrap();
     let rest = sound.strip_prefix(b"airsl-wasm recording 1\n").unwrap();
     let mut flipped = sound.clone();
@@ -254,10 +257,13 @@ fn the_recordings_place_is_checked_first_and_kept_from_the_script() {
 fn a_run_too_large_to_record_is_stopped_and_the_old_recording_stays() {
     let scratch = Scratch::new();
     scratch.write("run.rec", "old");
-    let flags = ["--policy", "trusted", "--record", "run.rec"];
-    scratch
-        .eval(&flags, "while true do pcall(airsstack.stdio.isatty) end")
-        .fails(1, &["larger than 256 MiB"]);
+    let code = "local text = ('x'):rep(1 << 20) while true do pcall(io.write, text) end";
+    let mut command = scratch.command(&[
+        "run", "--policy", "trusted", "--record", "run.rec", "-e", code,
+    ]);
+    let output = command.stdout(Stdio::null()).output().unwrap();
+    assert_eq!(output.status.code(), Some(1));
+    assert!(String::from_utf8_lossy(&output.stderr).contains("larger than 256 MiB"));
     assert_eq!(scratch.read("run.rec"), "old");
 }
 
