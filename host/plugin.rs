@@ -48,7 +48,7 @@ pub struct Plugin {
 }
 
 enum Version {
-    Stateful(Engine),
+    Stateful(Box<Engine>),
     Isolated(Checkpoint),
 }
 
@@ -200,12 +200,12 @@ impl Version {
             }
             .and_then(|checkpoint| {
                 Ok(Arc::new(match engine_slot {
-                    Some(slot) => Self::Stateful(Engine::resume(
+                    Some(slot) => Self::Stateful(Box::new(Engine::resume(
                         Arc::clone(blueprint),
                         Some(checkpoint),
                         instance,
                         slot,
-                    )),
+                    ))),
                     None => Self::Isolated(checkpoint),
                 }))
             }))

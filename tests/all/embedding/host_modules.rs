@@ -41,7 +41,7 @@ fn arguments_are_spread_over_a_tuple_or_taken_singly() {
             })
             .function("cents", |_, item: Item| Ok(item.cents))
             .function("reverse", |_, bytes: ByteBuf| {
-                Ok(bytes.into_iter().rev().collect::<Vec<_>>()).map(ByteBuf::from)
+                Ok(ByteBuf::from(bytes.into_iter().rev().collect::<Vec<_>>()))
             })
             .function("nothing", |_, ()| Ok(())),
     );
