@@ -5,7 +5,7 @@ use std::sync::Mutex;
 
 use serde::de::DeserializeOwned;
 
-use super::journal::{Ending, Entry, Question, Step, Written};
+use super::journal::{Ending, Entry, Halt, Question, Step, Written};
 use super::{Divergence, Recording};
 use crate::lock;
 use crate::sandbox::{Gate, Stop};
@@ -73,15 +73,12 @@ impl Player {
         };
         progress.next += 1;
         progress.output.extend_from_slice(&step.relayed);
-        if let Question::Write(written) = question {
-            // The output limit may have cut it short.
+        let counted = meter.take_output(step.cost.output_bytes as usize);
+        // The output limit cuts a write short. Any other stop comes before it is made.
+        if let (Question::Write(written), Ok(_) | Err(Halt::Output)) = (question, &step.answer) {
             let mut written = written.clone();
-            written
-                .bytes
-                .truncate(meter.take_output(step.cost.output_bytes as usize));
+            written.bytes.truncate(counted);
             progress.output.push(written);
-        } else {
-            meter.take_output(step.cost.output_bytes as usize);
         }
         meter.host_calls = meter
             .host_calls
