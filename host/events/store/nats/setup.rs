@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use async_nats::ConnectOptions;
 use async_nats::jetstream::context::GetStreamErrorKind;
-use async_nats::jetstream::stream::{self, RetentionPolicy};
-use async_nats::jetstream::{self, Context, ErrorCode, kv};
+use async_nats::jetstream::stream::{self, DiscardPolicy, RetentionPolicy};
+use async_nats::jetstream::{self, Context, ErrorCode};
 use url::Url;
 
 use super::buckets::Bucket;
@@ -103,22 +103,24 @@ impl Site {
 
     async fn bucket(&self, part: &str) -> Result<Bucket> {
         let bucket = format!("{}_{part}", self.name);
-        Ok(Bucket(if self.exists(&format!("KV_{bucket}")).await? {
-            self.context
-                .get_key_value(bucket)
-                .await
-                .map_err(unavailable)?
-        } else {
-            let config = kv::Config {
-                bucket,
-                history: 1,
+        let name = format!("KV_{bucket}");
+        if !self.exists(&name).await? {
+            // `create_key_value` first reads account figures that a 2.9 server does not send, so
+            // this makes the stream behind the bucket, as that would.
+            let config = stream::Config {
+                name,
+                subjects: vec![format!("$KV.{bucket}.>")],
+                max_messages_per_subject: 1,
+                discard: DiscardPolicy::New,
+                allow_rollup: true,
+                // Reads go to the leader, since a replica may not have the last write.
+                allow_direct: false,
+                deny_delete: true,
                 ..Default::default()
             };
-            self.context
-                .create_key_value(config)
-                .await
-                .map_err(unavailable)?
-        }))
+            self.context.create_stream(config).await.map_err(unavailable)?;
+        }
+        self.context.get_key_value(bucket).await.map(Bucket).map_err(unavailable)
     }
 }
 
