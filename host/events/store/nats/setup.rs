@@ -118,9 +118,16 @@ impl Site {
                 deny_delete: true,
                 ..Default::default()
             };
-            self.context.create_stream(config).await.map_err(unavailable)?;
+            self.context
+                .create_stream(config)
+                .await
+                .map_err(unavailable)?;
         }
-        self.context.get_key_value(bucket).await.map(Bucket).map_err(unavailable)
+        self.context
+            .get_key_value(bucket)
+            .await
+            .map(Bucket)
+            .map_err(unavailable)
     }
 }
 
