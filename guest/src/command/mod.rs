@@ -18,18 +18,16 @@ mod export {
 impl wasip2::exports::cli::run::Guest for Component {
     fn run() -> Result<(), ()> {
         let ended = bundle::take().ok_or_else(|| "this component holds no script".into());
-        match ended.and_then(execute) {
-            Ok(0) => Ok(()),
-            Ok(code) => {
-                exit::exit_with_code(code);
-                Err(())
-            }
-            Err(message) => {
-                // With stderr gone there is nobody left to tell.
-                let _ = streams::write(Output::Stderr, format!("airsl: {message}\n").as_bytes());
-                Err(())
-            }
+        let code = ended.and_then(execute).unwrap_or_else(|message| {
+            // With stderr gone there is nobody left to tell.
+            let _ = streams::write(Output::Stderr, format!("airsl: {message}\n").as_bytes());
+            1
+        });
+        // Some hosts answer a returned error with a stack trace of their own.
+        if code != 0 {
+            exit::exit_with_code(code);
         }
+        Ok(())
     }
 }
 

@@ -12,5 +12,6 @@ for (const { args, stdin = "", code, stdout = "", stderr } of sharedJson("packed
     const ran = spawnSync("jco", ["run", packed, ...args], { input: stdin, encoding: "utf8" });
     assert.deepEqual([ran.status, ran.stdout], [code, stdout], ran.stderr);
     assert.ok(ran.stderr.includes(stderr), ran.stderr);
+    assert.doesNotMatch(ran.stderr, /ComponentError/);
   });
 }
