@@ -46,11 +46,12 @@ impl Bucket {
     }
 
     pub async fn list(&self) -> Result<Vec<Vec<u8>>> {
-        let keys = self.0.keys().await.map_err(unavailable)?;
-        let mut keys: Vec<String> = keys.try_collect().await.map_err(unavailable)?;
-        // A key that is written during the listing is in it twice.
-        keys.sort();
-        keys.dedup();
+        // Unlike `keys`, which follows a consumer, these are requests that have a time limit.
+        let subjects = self.0.stream.info_with_subjects(">").await;
+        let subjects = subjects.map_err(unavailable)?.try_collect().await;
+        let subjects: Vec<(String, usize)> = subjects.map_err(unavailable)?;
+        let key = |(subject, _): &(String, usize)| Some(subject.rsplit('.').next()?.to_owned());
+        let keys: Vec<String> = subjects.iter().filter_map(key).collect();
         let values = futures::stream::iter(keys).map(|key| self.0.get(key));
         let values = values.buffered(CONCURRENCY).try_collect::<Vec<_>>();
         let values = values.await.map_err(unavailable)?;

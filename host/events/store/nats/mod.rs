@@ -32,6 +32,8 @@ use crate::events::{Error, ErrorKind, Event, Result, RunRecord, lock};
 /// How long a worker may be silent before its jobs go to another.
 const ACK_WAIT: Duration = Duration::from_secs(10);
 const PULL_WAIT: Duration = Duration::from_millis(250);
+/// The longest wait for the server where the client sets no limit of its own.
+const SILENCE: Duration = Duration::from_secs(5);
 const PUBLISH_BATCH: usize = 256;
 
 pub struct Nats {
@@ -77,6 +79,13 @@ fn unavailable(cause: impl std::fmt::Display) -> Error {
 
 fn logged_event(payload: &[u8]) -> Result<Event> {
     decode(payload).map(|logged: Logged<Event>| logged.event)
+}
+
+/// A batch whose end the server never sends would otherwise be waited for without limit.
+async fn gather(batch: Result<pull::Batch, pull::BatchError>) -> Result<Vec<Message>> {
+    let messages = batch.map_err(unavailable)?;
+    let messages = messages.take_until(tokio::time::sleep(SILENCE));
+    messages.try_collect().await.map_err(unavailable)
 }
 
 impl Nats {
@@ -134,25 +143,12 @@ impl Nats {
 
     async fn pull(&self, queue: &str, limit: usize) -> Result<Vec<Message>> {
         let consumer = self.consumer(queue).await?;
-        let ready = consumer.fetch().max_messages(limit).messages().await;
-        let ready: Vec<_> = ready
-            .map_err(unavailable)?
-            .try_collect()
-            .await
-            .map_err(unavailable)?;
+        let ready = gather(consumer.fetch().max_messages(limit).messages().await).await?;
         if !ready.is_empty() {
             return Ok(ready);
         }
-        let next = consumer
-            .batch()
-            .max_messages(1)
-            .expires(PULL_WAIT)
-            .messages()
-            .await;
-        next.map_err(unavailable)?
-            .try_collect()
-            .await
-            .map_err(unavailable)
+        let next = consumer.batch().max_messages(1).expires(PULL_WAIT);
+        gather(next.messages().await).await
     }
 
     async fn record_runs(&self, sequence: u64, runs: Vec<&RunRecord>) -> Result<()> {
@@ -171,8 +167,16 @@ impl Nats {
         self.outcomes.edit(&sequence.to_string(), &add).await
     }
 
-    fn held(&self) -> Vec<Arc<Acker>> {
-        lock(&self.held).ackers.values().cloned().collect()
+    async fn answer_held(&self, answer: AckKind) -> Result<()> {
+        let ackers: Vec<_> = lock(&self.held).ackers.values().cloned().collect();
+        let send = async {
+            for acker in &ackers {
+                acker.ack_with(answer).await.map_err(unavailable)?;
+            }
+            self.context.client().flush().await.map_err(unavailable)
+        };
+        let sent = tokio::time::timeout(SILENCE, send).await;
+        sent.map_err(|_| unavailable("the server does not answer"))?
     }
 }
 
@@ -326,24 +330,13 @@ impl Backend for Nats {
     }
 
     async fn keep_alive(&self) -> Result<()> {
-        for acker in self.held() {
-            acker
-                .ack_with(AckKind::Progress)
-                .await
-                .map_err(unavailable)?;
-        }
-        Ok(())
+        self.answer_held(AckKind::Progress).await
     }
 
     async fn release(&self) -> Result<()> {
-        let ackers = std::mem::take(&mut lock(&self.held).ackers);
-        for acker in ackers.into_values() {
-            acker
-                .ack_with(AckKind::Nak(None))
-                .await
-                .map_err(unavailable)?;
-        }
-        self.context.client().flush().await.map_err(unavailable)
+        let released = self.answer_held(AckKind::Nak(None)).await;
+        lock(&self.held).ackers.clear();
+        released
     }
 
     async fn backlog(&self) -> Result<BTreeMap<String, u64>> {
