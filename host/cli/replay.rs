@@ -1,6 +1,6 @@
 //! `airsl-wasm replay`, and the flags of `run` that make a run repeatable.
 
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -11,8 +11,10 @@ use crate::accounting::{self, Accounting};
 use crate::terminal::{Failure, Finished};
 use crate::{flags, run};
 
+const RECORDING_START: &[u8] = b"airsl-wasm recording ";
+
 #[derive(clap::Args)]
-#[command(mut_arg("audit", withdrawn), mut_arg("profile", withdrawn))]
+#[command(mut_args(withdraw_unusable))]
 pub struct Args {
     /// A file that `run --record` wrote
     #[arg(value_name = "FILE")]
@@ -25,8 +27,11 @@ pub struct Args {
 }
 
 /// A replay uses no authority to audit, and profiling would change its fuel.
-fn withdrawn(flag: clap::Arg) -> clap::Arg {
-    flag.hide(true).conflicts_with("recording")
+fn withdraw_unusable(flag: clap::Arg) -> clap::Arg {
+    match flag.get_id().as_str() {
+        "audit" | "profile" => flag.hide(true).conflicts_with("recording"),
+        _ => flag,
+    }
 }
 
 pub fn main(args: &Args) -> Finished {
@@ -150,6 +155,17 @@ impl<'a> Repetition<'a> {
 fn try_place(path: &Path) -> io::Result<()> {
     if path.symlink_metadata().is_ok_and(|found| !found.is_file()) {
         return Err(io::Error::other("it is not a regular file"));
+    }
+    // `--record main.lua data.txt`, with the recording's name forgotten, must not cost the script.
+    let mut start = Vec::new();
+    if let Ok(old) = std::fs::File::open(path) {
+        old.take(RECORDING_START.len() as u64)
+            .read_to_end(&mut start)?;
+    }
+    if !start.is_empty() && start != RECORDING_START {
+        return Err(io::Error::other(
+            "it would replace a file that is not a recording",
+        ));
     }
     let path = std::path::absolute(path)?;
     tempfile::tempfile_in(path.parent().unwrap_or(&path)).map(drop)

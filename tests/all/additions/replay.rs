@@ -238,7 +238,8 @@ fn a_recording_from_another_build_replays_and_says_so() {
 #[test]
 fn the_recordings_place_is_checked_first_and_kept_from_the_script() {
     let scratch = Scratch::new();
-    for path in ["missing/run.rec", "."] {
+    scratch.write("main.lua", "print(1)");
+    for path in ["missing/run.rec", ".", "main.lua"] {
         assert_eq!(
             scratch
                 .eval(&["--record", path], "print(1)")
@@ -256,7 +257,7 @@ fn the_recordings_place_is_checked_first_and_kept_from_the_script() {
 #[test]
 fn a_run_too_large_to_record_is_stopped_and_the_old_recording_stays() {
     let scratch = Scratch::new();
-    scratch.write("run.rec", "old");
+    scratch.write("run.rec", "airsl-wasm recording 0");
     let code = "local text = ('x'):rep(1 << 20) while true do pcall(io.write, text) end";
     let mut command = scratch.command(&[
         "run", "--policy", "trusted", "--record", "run.rec", "-e", code,
@@ -264,7 +265,7 @@ fn a_run_too_large_to_record_is_stopped_and_the_old_recording_stays() {
     let output = command.stdout(Stdio::null()).output().unwrap();
     assert_eq!(output.status.code(), Some(1));
     assert!(String::from_utf8_lossy(&output.stderr).contains("larger than 256 MiB"));
-    assert_eq!(scratch.read("run.rec"), "old");
+    assert_eq!(scratch.read("run.rec"), "airsl-wasm recording 0");
 }
 
 #[test]
