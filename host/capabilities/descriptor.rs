@@ -11,7 +11,7 @@ use rustix::io::Errno;
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
-use crate::sandbox::{BYTE, Gate, SYSTEM_CALL, Stop, per};
+use crate::sandbox::{BYTE, DELIVERED_BYTE, Gate, SYSTEM_CALL, Stop, per};
 
 /// POSIX lets a ready pipe take this much without blocking.
 const PIPE_BYTES: usize = rustix::pipe::PIPE_BUF;
@@ -79,13 +79,14 @@ pub(super) async fn read(
     Ok(read.map(|_| bytes))
 }
 
-/// The caller charges for the bytes.
+/// The caller charges for taking the bytes from the guest.
 pub(super) async fn write(
     gate: &Gate,
     fd: BorrowedFd<'_>,
     mut bytes: &[u8],
 ) -> Result<io::Result<()>, Stop> {
-    gate.charge(per(2 * SYSTEM_CALL, bytes.len().div_ceil(PIPE_BYTES)))?;
+    let pieces = bytes.len().div_ceil(PIPE_BYTES);
+    gate.charge(per(2 * SYSTEM_CALL, pieces) + per(DELIVERED_BYTE, bytes.len()))?;
     // With nothing that could end a wait, asking first would only double the system calls.
     if !can_be_interrupted(gate) {
         bytes = &bytes[rustix::io::write(fd, bytes).unwrap_or(0)..];

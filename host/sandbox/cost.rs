@@ -15,8 +15,8 @@ pub(crate) const DISK_RELEASE: u64 = 2_500_000;
 pub(crate) const SPAWN: u64 = 6_000_000;
 /// One byte read or written.
 pub(crate) const BYTE: u64 = 4;
-/// One byte put in a file, on top of that: it has to reach the disk.
-pub(crate) const STORED_BYTE: u64 = 8;
+/// One byte written to a file or a stream, on top of that: it has to reach a disk or a reader.
+pub(crate) const DELIVERED_BYTE: u64 = 8;
 /// One byte of a name that the host examines, audits and may quote.
 pub(crate) const NAME_BYTE: u64 = 60;
 /// One byte of a value that the host decodes or encodes.

@@ -11,7 +11,7 @@ use rustix::io::Errno;
 
 use super::place;
 use crate::capabilities::descriptor;
-use crate::sandbox::{BYTE, Fault, Gate, STORED_BYTE, SYSTEM_CALL, Stop, per};
+use crate::sandbox::{BYTE, DELIVERED_BYTE, Fault, Gate, SYSTEM_CALL, Stop, per};
 
 /// The most that is read or written between two looks at the budget.
 pub(crate) const CHUNK_BYTES: usize = 256 * 1024;
@@ -103,7 +103,7 @@ impl OpenFile {
                 .map_err(|cause| self.fault(&cause));
         }
         for chunk in bytes.chunks(CHUNK_BYTES) {
-            gate.charge(SYSTEM_CALL + per(STORED_BYTE, chunk.len()))?;
+            gate.charge(SYSTEM_CALL + per(DELIVERED_BYTE, chunk.len()))?;
             gate.take_turns().await;
             (&self.file)
                 .write_all(chunk)
