@@ -58,7 +58,7 @@ pub struct PolicyFlags {
     terms: TermFlags,
 }
 
-/// All that makes a policy, except what it starts from.
+// All that makes a policy, except what it starts from. A doc comment would become the help text.
 #[derive(clap::Args)]
 pub struct TermFlags {
     #[command(flatten)]

@@ -327,3 +327,21 @@ fn the_code_cache_gives_the_right_result_in_any_state() {
     finish(command.env("XDG_CACHE_HOME", scratch.path("cache")), b"")
         .fails(1, &["fs.write denied"]);
 }
+
+#[test]
+fn each_commands_help_opens_with_its_own_summary() {
+    let scratch = Scratch::new();
+    let help = scratch.run(&["-h"]).ok();
+    let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1);
+    let commands: Vec<_> = listed
+        .map_while(|line| line.trim().split_once(' '))
+        .filter(|(name, _)| *name != "help")
+        .collect();
+    assert!(commands.len() > 10, "{help}");
+    for (name, summary) in commands {
+        assert_eq!(
+            scratch.run(&[name, "-h"]).ok().lines().next(),
+            Some(summary.trim())
+        );
+    }
+}
