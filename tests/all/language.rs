@@ -176,6 +176,15 @@ fn bad_input_to_a_module_is_not_worded_as_a_refusal() {
 }
 
 #[test]
+fn time_format_drops_a_fraction_of_a_second() {
+    assert_eq!(show("airsstack.time.format(1.9)"), "1970-01-01T00:00:01Z");
+    assert_eq!(show("airsstack.time.format(-1.5)"), "1969-12-31T23:59:59Z");
+    for beyond in ["0 / 0", "1e300", "math.maxinteger"] {
+        assert!(error_of(&format!("airsstack.time.format, {beyond}")).contains("is not a time"));
+    }
+}
+
+#[test]
 fn a_caught_host_error_is_userdata_as_in_airsl() {
     assert_eq!(
         show("type(select(2, pcall(airsstack.fs.read, 'x')))"),

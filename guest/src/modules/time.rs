@@ -18,11 +18,14 @@ pub fn install(time: &Module) -> mlua::Result<()> {
     time.function("monotonic", |_, ()| Ok(monotonic_clock::now() as f64 / 1e9))?;
     time.function(
         "format",
-        |_, (seconds, format): (i64, Option<BorrowedStr>)| {
+        |_, (seconds, format): (f64, Option<BorrowedStr>)| {
             let format = format.as_deref().unwrap_or(RFC_3339);
-            let instant = Timestamp::from_second(seconds).map_err(|cause| {
+            if seconds.is_nan() {
+                return Err(error("time.format: NaN is not a time"));
+            }
+            let instant = Timestamp::from_second(seconds as i64).map_err(|cause| {
                 error(format!(
-                    "time.format: {seconds} is not a time that can be shown: {cause}"
+                    "time.format: {seconds:?} is not a time that can be shown: {cause}"
                 ))
             })?;
             strtime::format(format, &instant.to_zoned(TimeZone::UTC)).map_err(|cause| {
