@@ -1,21 +1,20 @@
 //! Headers that the host adds, and keeping their values from the script.
 
-use std::cmp::Reverse;
 use std::net::SocketAddr;
 
 use reqwest::header::{ACCEPT_ENCODING, HeaderName, HeaderValue, RANGE};
 
 use super::Destination;
 use super::address::is_public;
+use super::echo;
 use crate::sandbox::Fault;
 use crate::{GrantSet, SecretHeader};
 
 const MASK: &[u8] = b"[secret]";
+const PASSES_PER_VALUE: u64 = 8;
 
 pub(super) struct Secrets<'a> {
     headers: Vec<(&'a SecretHeader, Option<String>)>,
-    /// Each value in the ways that a server is likely to write it back, longest first.
-    spellings: Vec<String>,
 }
 
 impl<'a> Secrets<'a> {
@@ -29,16 +28,12 @@ impl<'a> Secrets<'a> {
             .secret_headers()
             .map(|secret| (secret, value(secret)))
             .collect();
-        let values = headers.iter().filter_map(|(_, value)| value.as_deref());
-        let mut spellings: Vec<_> = values.flat_map(spellings).collect();
-        spellings.sort_by_key(|spelling| (Reverse(spelling.len()), spelling.clone()));
-        spellings.dedup();
-        Self { headers, spellings }
+        Self { headers }
     }
 
-    /// How many times a body is searched. It tells nothing about the values.
+    /// What searching a body costs, in copies of it. It tells nothing about the values.
     pub fn passes(&self) -> u64 {
-        self.headers.len() as u64
+        PASSES_PER_VALUE * self.headers.len() as u64
     }
 
     pub fn attach(
@@ -86,21 +81,21 @@ impl<'a> Secrets<'a> {
     }
 
     pub fn hide(&self, bytes: Vec<u8>) -> Vec<u8> {
-        if self.spellings.is_empty() {
+        if self.headers.is_empty() {
             return bytes;
         }
         let (mut hidden, mut rest) = (Vec::with_capacity(bytes.len()), &bytes[..]);
         while let Some(&first) = rest.first() {
-            // Host and header names lose their letter case on the way.
-            let found = self.spellings.iter().find(|spelling| {
-                rest.get(..spelling.len())
-                    .is_some_and(|start| start.eq_ignore_ascii_case(spelling.as_bytes()))
-            });
+            let values = self
+                .headers
+                .iter()
+                .filter_map(|(_, value)| value.as_deref());
+            let found = values.filter_map(|value| echo::length(value, rest)).max();
             match found {
                 Some(_) => hidden.extend_from_slice(MASK),
                 None => hidden.push(first),
             }
-            rest = &rest[found.map_or(1, String::len)..];
+            rest = &rest[found.unwrap_or(1)..];
         }
         hidden
     }
@@ -108,11 +103,4 @@ impl<'a> Secrets<'a> {
     pub fn hide_text(&self, text: &str) -> String {
         String::from_utf8_lossy(&self.hide(text.into())).into()
     }
-}
-
-fn spellings(value: &str) -> [String; 4] {
-    let quoted = serde_json::Value::from(value).to_string();
-    let json = &quoted[1..quoted.len() - 1];
-    let in_url = url::form_urlencoded::byte_serialize(value.as_bytes()).collect();
-    [value.into(), json.into(), json.replace('/', "\\/"), in_url]
 }
