@@ -13,6 +13,7 @@ use airsl_wasm::{EngineBuilder, Outcome, Profile, Usage};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde::Serialize;
 
+use crate::outputs::refuse_inputs;
 use crate::profile;
 use crate::terminal::Failure;
 
@@ -45,6 +46,7 @@ struct Output<'a> {
 impl<'a> Output<'a> {
     fn open(path: Option<&'a Path>, append: bool) -> Result<Option<Self>, Failure> {
         let open = |path| {
+            refuse_inputs(path)?;
             let opened = File::options().create(true).append(true).open(path);
             let file = opened.and_then(|file| {
                 let metadata = file.metadata()?;
@@ -128,16 +130,20 @@ impl<'a> Accounting<'a> {
         builder
     }
 
-    pub fn close(&self, usage: &Usage) -> Result<(), Failure> {
-        if let Some(report) = &self.report {
-            let object = Report {
-                format: REPORT_FORMAT,
-                usage,
-            };
+    pub fn write_report(&self, usage: &Usage) -> Result<(), Failure> {
+        let object = Report {
+            format: REPORT_FORMAT,
+            usage,
+        };
+        self.report.iter().try_for_each(|report| {
             report.write(|mut file| {
                 file.write_all((serde_json::to_string(&object)? + "\n").as_bytes())
-            })?;
-        }
+            })
+        })
+    }
+
+    pub fn close(&self, usage: &Usage) -> Result<(), Failure> {
+        self.write_report(usage)?;
         let mut summary = String::new();
         if let Some(flame_graph) = &self.flame_graph {
             let stacks = self.profile.stacks();

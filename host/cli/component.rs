@@ -6,6 +6,7 @@ use std::process::ExitCode;
 
 use airsl_wasm::portable;
 
+use crate::outputs::refuse_inputs;
 use crate::terminal::{Failure, Finished};
 
 #[derive(clap::Args)]
@@ -32,17 +33,8 @@ pub fn main(args: &Args) -> Finished {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Refuses a name such as `main.lua`, so that a slip of the hand cannot cost a script.
 pub fn write_component(path: &Path, component: &[u8]) -> Result<(), Failure> {
-    if path
-        .extension()
-        .is_some_and(|end| end.eq_ignore_ascii_case("lua"))
-    {
-        return Err(Failure::usage(format!(
-            "`{}` is the name of a Lua file; give the component one such as `out.wasm`",
-            path.display()
-        )));
-    }
+    refuse_inputs(path)?;
     write(path, component)
 }
 

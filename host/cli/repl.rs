@@ -8,11 +8,11 @@ use std::sync::{Arc, Mutex, PoisonError};
 use airsl_wasm::{Call, CancelToken, Engine, Error, Script};
 use rustyline::error::ReadlineError;
 use rustyline::{Config, DefaultEditor};
-use tokio::signal::unix::SignalKind;
+use signal_hook::consts::SIGINT;
 
 use crate::flags::{self, PolicyFlags};
-use crate::run;
 use crate::terminal::{Failure, Finished, say};
+use crate::{run, signals};
 
 const HISTORY_ENTRIES: usize = 1000;
 /// Around an entry, these print what it returns. It stays on line 1.
@@ -61,7 +61,7 @@ pub fn main(args: &Args) -> Finished {
     }
     let running = Arc::new(Mutex::new(CancelToken::new()));
     let to_cancel = Arc::clone(&running);
-    run::on_signals(&[SignalKind::interrupt()], move || {
+    signals::on_signals(&[SIGINT], move |_| {
         to_cancel
             .lock()
             .unwrap_or_else(PoisonError::into_inner)

@@ -1,6 +1,6 @@
 //! `airsl-wasm replay`, and the flags of `run` that make a run repeatable.
 
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -9,9 +9,9 @@ use airsl_wasm::{Engine, EngineBuilder, Policy, Script, Streams};
 
 use crate::accounting::{self, Accounting};
 use crate::terminal::{Failure, Finished};
-use crate::{flags, run};
+use crate::{flags, outputs, run};
 
-const RECORDING_START: &[u8] = b"airsl-wasm recording ";
+pub const RECORDING_START: &[u8] = b"airsl-wasm recording ";
 
 #[derive(clap::Args)]
 #[command(mut_args(withdraw_unusable))]
@@ -157,11 +157,7 @@ fn try_place(path: &Path) -> io::Result<()> {
         return Err(io::Error::other("it is not a regular file"));
     }
     // `--record main.lua data.txt`, with the recording's name forgotten, must not cost the script.
-    let mut start = Vec::new();
-    if let Ok(old) = std::fs::File::open(path) {
-        old.take(RECORDING_START.len() as u64)
-            .read_to_end(&mut start)?;
-    }
+    let start = outputs::start_of(path);
     if !start.is_empty() && start != RECORDING_START {
         return Err(io::Error::other(
             "it would replace a file that is not a recording",

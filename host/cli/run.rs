@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use airsl_wasm::{Call, CancelToken, Engine, Error, Outcome, Script, Usage};
-use tokio::signal::unix::{SignalKind, signal};
+use airsl_wasm::{Call, CancelToken, Engine, Error, Outcome, ResourceLimits, Script, Usage};
 
 use crate::accounting::{self, Accounting};
 use crate::flags::PolicyFlags;
 use crate::replay::{self, Repetition};
+use crate::signals;
 use crate::terminal::{Failure, Finished};
 
 #[derive(clap::Args)]
@@ -34,10 +34,25 @@ pub struct Args {
 }
 
 pub fn main(args: &Args) -> Finished {
-    let policy = args.policy.resolve()?;
-    let limits = policy.limits();
-    let repetition = Repetition::open(&args.repetition)?;
     let accounting = Accounting::open(&args.accounting)?;
+    let prepared = args
+        .policy
+        .resolve()
+        .and_then(|policy| Ok((policy, Repetition::open(&args.repetition)?)));
+    let (policy, repetition) = match prepared {
+        Ok(prepared) => prepared,
+        Err(failure) => {
+            // An earlier run's report must not be taken for this one's.
+            accounting.write_report(&Usage::none(Outcome::Error, ResourceLimits::none()))?;
+            return Err(failure);
+        }
+    };
+    let limits = policy.limits();
+    let can_be_cancelled =
+        accounting.outlasts_run() || repetition.is_recording() || limits.timeout().is_some();
+    if !can_be_cancelled {
+        signals::end_children_too(&policy)?;
+    }
     let started = args.script().and_then(|script| {
         let builder = args
             .lib
@@ -47,11 +62,9 @@ pub fn main(args: &Args) -> Finished {
             });
         Ok((accounting.attach(builder).build()?, script))
     });
-    // A child that has its own process group would miss a signal that simply ended this process.
-    let cancel =
-        (accounting.outlasts_run() || repetition.is_recording() || limits.timeout().is_some())
-            .then(cancel_on_signal)
-            .transpose()?;
+    let cancel = can_be_cancelled
+        .then(signals::cancel_on_signal)
+        .transpose()?;
     let ran = started.is_ok();
     let (result, usage) = match started {
         Ok((engine, script)) => execute(&engine, &script, cancel.as_ref()),
@@ -124,37 +137,4 @@ pub fn conclude(result: airsl_wasm::Result<()>, fail_open: bool) -> ExitCode {
         Failure::new(error).report();
     }
     ExitCode::SUCCESS
-}
-
-/// A token that SIGINT and SIGTERM cancel.
-pub fn cancel_on_signal() -> std::io::Result<CancelToken> {
-    let token = CancelToken::new();
-    let cancel = token.clone();
-    on_signals(
-        &[SignalKind::interrupt(), SignalKind::terminate()],
-        move || cancel.cancel(),
-    )?;
-    Ok(token)
-}
-
-/// From now on these signals call `handle`, on a thread of its own, and do not end the process.
-pub fn on_signals(kinds: &[SignalKind], handle: impl Fn() + Send + 'static) -> std::io::Result<()> {
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_io()
-        .build()?;
-    let mut signals = {
-        let _context = runtime.enter();
-        kinds
-            .iter()
-            .map(|&kind| signal(kind))
-            .collect::<Result<Vec<_>, _>>()?
-    };
-    std::thread::Builder::new().spawn(move || {
-        loop {
-            let waits = signals.iter_mut().map(|signal| Box::pin(signal.recv()));
-            runtime.block_on(futures::future::select_all(waits));
-            handle();
-        }
-    })?;
-    Ok(())
 }

@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 
 use airsl_wasm::{Call, EngineBuilder, Error, Script};
 
-use crate::discover;
 use crate::flags::{self, PolicyFlags};
 use crate::terminal::{Failure, Finished, one_line, say, say_details};
+use crate::{discover, signals};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -43,6 +43,7 @@ pub fn main(args: &Args) -> Finished {
             "no test files found under `{place}`: name them *_test.lua or test_*.lua"
         )));
     }
+    signals::end_children_too(&policy)?;
     let builder = args
         .lib
         .iter()

@@ -12,7 +12,7 @@ use clap::Subcommand;
 
 use self::flags::{HostFlags, ModelFlags};
 use self::transcript::{Detail, note};
-use crate::run::cancel_on_signal;
+use crate::signals::cancel_on_signal;
 use crate::terminal::{Failure, Finished, say};
 
 #[derive(clap::Args)]

@@ -7,11 +7,12 @@ use std::io::{self, Read, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use airsl_wasm::{Call, Ceiling, ExtensionHost, Lifetime, Runtime, Streams};
+use airsl_wasm::{Call, Ceiling, Error, ExtensionHost, Lifetime, Runtime, Streams};
 use serde_json::Value;
 
 use crate::flags::TermFlags;
 use crate::terminal::{Failure, Finished};
+use crate::{run, signals};
 
 const MAX_PAYLOAD_BYTES: u64 = 64 << 20;
 
@@ -98,7 +99,9 @@ impl HostFlags {
 
     /// A host that is to run code. Only many isolated calls repay the setting up of a pool.
     fn running_host(&self, isolated: bool, streams: Streams) -> Result<ExtensionHost, Failure> {
-        let host = self.host(self.ceiling()?);
+        let ceiling = self.ceiling()?;
+        signals::end_children_too(ceiling.policy())?;
+        let host = self.host(ceiling);
         let pooling = isolated && streams == Streams::Captured;
         let runtime = Runtime::builder().pooling(pooling).build()?;
         let lifetime = if isolated {
@@ -124,11 +127,11 @@ fn fire(args: &Fire) -> Finished {
     let payload =
         parse(&input).map_err(|reason| Failure::new(format!("the payload on stdin {reason}")))?;
     let extension = host.load(&args.host.directory).result?;
-    print(
-        extension
-            .call(&args.event, &payload.unwrap_or_else(no_payload))
-            .result?,
-    )?;
+    let payload = payload.unwrap_or_else(no_payload);
+    match extension.call(&args.event, &payload).result {
+        Err(exit @ Error::Exit(_)) => return Ok(run::conclude(Err(exit), false)),
+        result => print(result?)?,
+    }
     // Pending `__gc` handlers run at exit. As in Lua their errors are not reported, but a breach is.
     match (!args.isolated).then(|| extension.run(Call::close()).result) {
         Some(Err(breach)) if breach.exhausted_limit().is_some() => Err(breach.into()),

@@ -188,3 +188,12 @@ fn a_ceilings_secret_never_reaches_an_extensions_children() {
     );
     fire("inherit").fails(2, &["c.toml:3:", "child processes would get it"]);
 }
+
+#[test]
+fn fire_exits_with_the_code_that_the_handler_gives() {
+    let scratch = Scratch::new();
+    let entry = "airsstack.ext.on('tick', function() airsstack.proc.exit(3) end)";
+    write_extension(&scratch, "e", "", entry);
+    let ran = scratch.run(&["ext", "fire", "e", "tick"]);
+    assert_eq!((ran.code, &*ran.stdout, &*ran.stderr), (3, "", ""));
+}

@@ -258,3 +258,38 @@ fn diagnostics_carry_no_terminal_escapes_and_no_forged_line() {
         );
     }
 }
+
+#[test]
+fn no_output_replaces_a_script_a_policy_or_a_recording() {
+    let scratch = Scratch::new();
+    scratch.write("main.lua", "return");
+    scratch.write("hook", "#!/usr/bin/env airsl-wasm\nreturn");
+    scratch.write("policy.toml", "version = 1");
+    scratch.eval(&["--record", "run"], "return").ok();
+    for file in ["main.lua", "hook", "policy.toml", "run"] {
+        let before = std::fs::read(scratch.path(file)).unwrap();
+        for args in [
+            &["run", "--report", file, "main.lua"][..],
+            &["run", "--audit", file, "main.lua"],
+            &["run", "--profile", file, "main.lua"],
+            &["replay", "--report", file, "run"],
+            &["component", "-o", file],
+        ] {
+            scratch.run(args).fails(2, &["a file of its own"]);
+            assert_eq!(std::fs::read(scratch.path(file)).unwrap(), before);
+        }
+    }
+}
+
+#[test]
+fn a_bad_policy_does_not_leave_the_last_report_standing() {
+    let scratch = Scratch::new();
+    scratch.eval(&["--report", "report.json"], "return").ok();
+    scratch
+        .eval(
+            &["--report", "report.json", "--policy", "gone.toml"],
+            "return",
+        )
+        .fails(2, &["gone.toml"]);
+    assert_eq!(report(&scratch)["outcome"], "error");
+}

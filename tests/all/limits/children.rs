@@ -159,3 +159,52 @@ fn a_variable_that_is_not_utf8_counts_as_unset() {
         assert_eq!(finish(&mut command, b"").ok(), "nil\tnil\n");
     }
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_signal_that_ends_a_command_ends_the_children_in_groups_of_their_own() {
+    use std::os::unix::process::ExitStatusExt;
+
+    use rustix::process::{Pid, Signal, kill_process};
+
+    let code =
+        "airsstack.proc.run({'sh', '-c', 'sleep 3600 & echo $! > id; wait'}, { timeout = 3600 })";
+    let manifest = "[extension]\nname = 'e'\nversion = '1'\nentry = 'a_test.lua'\napi = 1\n\
+                    [capabilities]\nproc.run = ['sh']";
+    for args in [
+        &["run", "a_test.lua"][..],
+        &["test"],
+        &["ext", "fire", ".", "tick"],
+        &["ext", "serve", "."],
+    ] {
+        let scratch = Scratch::new();
+        scratch.write("a_test.lua", code);
+        scratch.write("extension.toml", manifest);
+        let mut child = scratch
+            .command(args)
+            .arg("--allow-exec=sh")
+            .spawn()
+            .unwrap();
+        eventually("the descendant starts", || written_id(&scratch).is_some());
+        kill_process(Pid::from_child(&child), Signal::TERM).unwrap();
+        assert_eq!(child.wait().unwrap().signal(), Some(Signal::TERM.as_raw()));
+        eventually(args[0], || !is_running(written_id(&scratch).unwrap()));
+    }
+}
+
+#[test]
+fn a_hangup_that_nohup_ignores_stays_ignored() {
+    let code = "airsstack.proc.run({'sh', '-c', 'kill -HUP $PPID; sleep 0.3'}) print('alive')";
+    for flag in ["--fail-open", "--stats"] {
+        let mut command = std::process::Command::new("nohup");
+        command.args([
+            crate::support::BINARY,
+            "run",
+            "--allow-exec=sh",
+            flag,
+            "-e",
+            code,
+        ]);
+        assert_eq!(finish(&mut command, b"").ok(), "alive\n");
+    }
+}
