@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 use std::{fmt, io};
 
-use crate::Outcome;
 use crate::profile::Frame;
 use crate::text::{continued, printable};
+use crate::{Outcome, PolicyError};
 
 /// A result whose error is this crate's.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -68,6 +68,9 @@ pub enum Error {
     /// A setting is not valid.
     #[error("{}", continued(.0))]
     Config(String),
+    /// A policy file or a manifest was refused.
+    #[error(transparent)]
+    Policy(#[from] PolicyError),
     /// A [`Recording`](crate::replay::Recording) could not be made, read or written.
     #[error("{}", continued(.0))]
     Recording(String),

@@ -87,8 +87,11 @@ fn check(paths: &[PathBuf], deny_warnings: bool, tenancy: &TenancyFlags) -> Fini
     for error in &review.errors {
         Failure::usage(error).report();
     }
-    for (origin, text) in &review.warnings {
-        say(one_line(&format!("warning: {origin}: {text}")))?;
+    for warning in &review.warnings {
+        say(one_line(&format!(
+            "warning: {}: {}",
+            warning.origin, warning.message
+        )))?;
     }
     let (valid, errors, warnings) = (
         review.valid.len(),

@@ -37,6 +37,7 @@ impl From<ExtensionError> for Error {
     fn from(error: ExtensionError) -> Self {
         match error {
             ExtensionError::Failed { error, .. } => error,
+            ExtensionError::Manifest(error) => Self::Policy(error),
             refusal => Self::Config(refusal.to_string()),
         }
     }

@@ -192,7 +192,8 @@ fn unknown_key<T: JsonSchema>(path: &serde_path_to_error::Path) -> Option<String
         let known = schema.get("properties")?.as_object()?;
         let Some(inner) = known.get(key) else {
             let names: Vec<_> = known.keys().map(String::as_str).collect();
-            let advice = home_of(key, &root)
+            let advice = key_of_flag(key)
+                .or_else(|| home_of(key, &root))
                 .map(|home| format!("; did you mean `{home}`?"))
                 .unwrap_or_else(|| suggestion(key, names.iter().copied()));
             return Some(format!("{advice} (the keys here are {})", names.join(", ")));
@@ -200,6 +201,19 @@ fn unknown_key<T: JsonSchema>(path: &serde_path_to_error::Path) -> Option<String
         schema = inner;
     }
     None
+}
+
+/// The key for a grant that was written as its `--allow-…` flag is.
+fn key_of_flag(word: &str) -> Option<String> {
+    let key = match word
+        .trim_start_matches("allow")
+        .trim_start_matches(['-', '_'])
+    {
+        "net" | "network" => "http.hosts",
+        "exec" => "proc.run",
+        _ => return None,
+    };
+    Some(format!("capabilities.{key}"))
 }
 
 /// The full key of a top-level table's member that was written outside that table.

@@ -88,12 +88,6 @@ impl fmt::Display for PolicyError {
 
 impl std::error::Error for PolicyError {}
 
-impl From<PolicyError> for crate::Error {
-    fn from(error: PolicyError) -> Self {
-        Self::Config(error.to_string())
-    }
-}
-
 /// `; did you mean `X`?` for the candidate that `word` most likely misspells, or else nothing.
 pub(crate) fn suggestion<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
     const LONGEST_MISSPELLING: usize = 128;

@@ -1,5 +1,6 @@
 //! Loading a policy for a tenant, under its ceilings.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::file::{self, Preset, TRUSTED};
@@ -27,7 +28,7 @@ pub(super) const CEILING_FILE: &str = "ceiling.toml";
 pub struct PolicyLoader {
     variables: Variables,
     pub(super) tenant: Option<String>,
-    directory: Option<PathBuf>,
+    pub(super) directory: Option<PathBuf>,
     ceilings: Vec<PathBuf>,
 }
 
@@ -158,10 +159,11 @@ impl PolicyLoader {
                 path: path.clone(),
             })
         };
-        let of_directory = of_directory.filter(|file| !self.ceilings.contains(file));
+        let mut named = BTreeSet::new();
         of_directory
             .iter()
             .chain(&self.ceilings)
+            .filter(|file| named.insert(*file))
             .map(load)
             .collect()
     }
@@ -305,6 +307,9 @@ fn check_secrets(loaded: &LoadedPolicy) -> Result<(), PolicyError> {
     let is_inherited = loaded.policy.child_environment == ChildEnvironment::Inherit
         && grants.programs().next().is_some();
     let leak = |secret: &SecretHeader| {
+        if grants.is_unrestricted() {
+            return Some("unrestricted grants let the script read every variable");
+        }
         if grants.can_use_variable(&secret.variable) {
             return Some("the script may read it; take it out of env.read");
         }

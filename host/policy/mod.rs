@@ -28,7 +28,7 @@ pub use self::learn::PolicyLearner;
 pub use self::limits::ResourceLimits;
 pub use self::loaded::{LoadedPolicy, Origin, Setting};
 pub use self::loader::PolicyLoader;
-pub use self::review::PolicyReview;
+pub use self::review::{PolicyReview, PolicyWarning};
 pub use self::tenants::TenantDirectory;
 
 /// Which of Lua's own libraries a script sees. Each surface contains the one before it.

@@ -205,6 +205,11 @@ impl Reader<'_> {
             expanded.push_str(before);
             let (value, rest) = match reference(after) {
                 Some((name, rest)) => (self.variable(key, name)?, rest),
+                // A shell's `${ROOT:-x}` would otherwise become a directory of that name.
+                None if !self.is_manifest() && after.starts_with('{') && after.contains('}') => {
+                    let advice = "`${…}` takes only a name; write `$$` for a plain `$`";
+                    return Err(self.document.invalid(key, advice));
+                }
                 None => ("$", after.strip_prefix('$').unwrap_or(after)),
             };
             expanded.push_str(value);

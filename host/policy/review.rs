@@ -70,8 +70,18 @@ pub struct PolicyReview {
     pub valid: Vec<PathBuf>,
     /// The faults, each once.
     pub errors: Vec<PolicyError>,
-    /// Valid grants that deserve a second look: where each was set, and why.
-    pub warnings: Vec<(Origin, String)>,
+    /// Valid grants that deserve a second look.
+    pub warnings: Vec<PolicyWarning>,
+}
+
+/// Something that is valid but unwise.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct PolicyWarning {
+    /// Where it was set.
+    pub origin: Origin,
+    /// What it allows.
+    pub message: String,
 }
 
 struct Subject {
@@ -92,20 +102,34 @@ struct Reviewer {
 impl PolicyLoader {
     /// Validates policy files, and directories of them, as the tenants of one host.
     ///
-    /// Each file is loaded as the tenant that it is named for, unless this loader has a tenant. It
-    /// warns where a tenant can write what another reads, can write to policy files, shares a `kv`
-    /// namespace, or may run a shell or an interpreter.
+    /// Each file is loaded as the tenant that it is named for, unless this loader has a tenant, and
+    /// under the `ceiling.toml` beside it. It warns where a tenant can write what another reads, can
+    /// write to policy files, shares a `kv` namespace, or may run a shell or an interpreter.
     pub fn review(&self, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> PolicyReview {
         let mut reviewer = Reviewer::default();
         for path in paths {
             let path = path.as_ref();
             if !path.is_dir() {
-                reviewer.add_file(self, path, self.tenant.as_deref().or(tenant_of(path)));
+                let loader = self.for_file(path);
+                reviewer.add_file(&loader, path, self.tenant.as_deref().or(tenant_of(path)));
             } else if let Err(error) = reviewer.add_directory(self, path) {
                 reviewer.review.errors.push(error);
             }
         }
         reviewer.finish()
+    }
+
+    /// `DIR/*.toml` has to get the verdict that `DIR` gets.
+    fn for_file(&self, file: &Path) -> Self {
+        let ceiling = file.with_file_name(CEILING_FILE);
+        if tenant_of(file).is_some()
+            && self.directory.is_none()
+            && ceiling.symlink_metadata().is_ok()
+        {
+            self.clone().ceiling(ceiling)
+        } else {
+            self.clone()
+        }
     }
 }
 
@@ -141,9 +165,10 @@ impl Reviewer {
                     self.record(file, loaded);
                     if !is_shared(file) {
                         let advice = "no tenant can have this file's name; rename it, or start it with `_` if it is a shared base";
-                        self.review
-                            .warnings
-                            .push((Origin::File(file.clone(), 1), advice.into()));
+                        self.review.warnings.push(PolicyWarning {
+                            origin: Origin::File(file.clone(), 1),
+                            message: advice.into(),
+                        });
                     }
                 }
             }
@@ -208,7 +233,10 @@ impl Reviewer {
         for (index, Subject { name, loaded }) in self.subjects.iter().enumerate() {
             let grants = loaded.policy.grants();
             let mut warn = |key, value: &str, text: String| {
-                warnings.push((loaded.origin(key, value), format!("`{name}` {text}")));
+                warnings.push(PolicyWarning {
+                    origin: loaded.origin(key, value),
+                    message: format!("`{name}` {text}"),
+                });
             };
             if grants.is_unrestricted() {
                 warn(

@@ -185,3 +185,38 @@ fn the_schema_has_the_formats_keys_and_allows_no_others() {
         "disk fuel instructions memory output timeout"
     );
 }
+
+#[test]
+fn check_holds_a_named_file_to_the_ceiling_beside_it() {
+    let scratch = Scratch::new();
+    write_policy(&scratch, "d/a.toml", "capabilities.env.read = ['X']");
+    write_policy(&scratch, "d/ceiling.toml", "");
+    for paths in [["d/a.toml", "d/ceiling.toml"], ["d/a.toml", "d"]] {
+        let ran = scratch
+            .run(&[&["policy", "check"][..], &paths].concat())
+            .fails(2, &["`d/a.toml` exceeds the ceiling `d/ceiling.toml`:"]);
+        assert_eq!(ran.stdout, "1 file(s) valid, 1 error(s), 0 warning(s)\n");
+    }
+}
+
+#[test]
+fn habits_from_the_flags_and_the_shell_are_put_right() {
+    let scratch = Scratch::new();
+    for (body, advice) in [
+        (
+            "capabilities.net = ['a.test']",
+            "`capabilities.http.hosts`?",
+        ),
+        ("allow_exec = ['git']", "`capabilities.proc.run`?"),
+        ("capabilities.fs.read = ['${ROOT:-x}']", "takes only a name"),
+        (
+            "extends = 'trusted'\n[[capabilities.http.secrets]]\nhost = 'a.test'\nheader = 'k'\nvariable = 'K'",
+            "unrestricted grants let the script read",
+        ),
+    ] {
+        write_policy(&scratch, "a.toml", body);
+        scratch
+            .run(&["policy", "check", "a.toml"])
+            .fails(2, &[advice]);
+    }
+}
