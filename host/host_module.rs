@@ -55,7 +55,9 @@ pub struct HostModule {
 }
 
 impl HostModule {
-    /// An empty module. Its name must be a Lua identifier, and not a built-in module's.
+    /// An empty module. Its name must be a Lua identifier, and not that of one of airsl's twelve.
+    ///
+    /// It replaces any other built-in module of its name, so a later release's modules cannot clash.
     pub fn new(name: impl Into<String>) -> Self {
         Self {
             name: name.into(),

@@ -1,5 +1,6 @@
 //! A script that is loaded once and called many times.
 
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use futures::FutureExt;
@@ -44,7 +45,9 @@ pub struct Plugin {
     blueprint: Arc<Blueprint>,
     lifetime: Lifetime,
     /// Each call holds the version it began with, so a reload drops none.
-    current: Mutex<Arc<Version>>,
+    current: Mutex<(u64, Arc<Version>)>,
+    /// Numbers the versions in the order that they were asked for.
+    reloads: AtomicU64,
 }
 
 enum Version {
@@ -74,26 +77,32 @@ impl Plugin {
             Ok(Self {
                 blueprint,
                 lifetime,
-                current: Mutex::new(version),
+                current: Mutex::new((0, version)),
+                reloads: AtomicU64::new(0),
             })
         })
     }
 
     /// Loads a new version and switches to it. If that fails, the old one keeps serving.
     ///
-    /// Calls that are under way finish on the version they began with.
+    /// Calls that are under way finish on the version they began with. Of two reloads that
+    /// overlap, the one that began later stays.
     pub fn reload(&self, script: &Script) -> Run<()> {
         reactor::block_on(self.reload_async(Call::load(script)))
     }
 
     /// [`reload`](Self::reload) as a future, with any call as the one that sets the state up.
     pub async fn reload_async<T>(&self, entry: Call<T>) -> Run<()> {
+        let number = self.reloads.fetch_add(1, Ordering::Relaxed) + 1;
         Version::load(&self.blueprint, entry, self.lifetime)
             .await
             .and_then(|version| {
-                // Taking the old instance apart is slow, so that waits until the lock is free.
-                let old = std::mem::replace(&mut *lock(&self.current), version);
-                drop(old);
+                // Taking the spare instance apart is slow, so it outlives the lock.
+                let mut spare = (number, version);
+                let mut current = lock(&self.current);
+                if current.0 < number {
+                    std::mem::swap(&mut *current, &mut spare);
+                }
                 Ok(())
             })
     }
@@ -120,7 +129,7 @@ impl Plugin {
 
     /// Makes a call on any executor. An isolated call waits if the runtime's pool is full.
     pub async fn run_async<T: DeserializeOwned>(&self, call: Call<T>) -> Run<T> {
-        let version = Arc::clone(&lock(&self.current));
+        let version = Arc::clone(&lock(&self.current).1);
         match &*version {
             Version::Stateful(engine) => engine.run_async(call).await,
             Version::Isolated(checkpoint) => {

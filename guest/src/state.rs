@@ -173,7 +173,9 @@ fn widen_to_full(state: &State) -> mlua::Result<()> {
         3,
         lua.create_function(|_, ()| Ok("no C modules: the sandbox cannot load them"))?,
     )?;
-    searchers.raw_insert(3, lua.create_function(require::search_host)?)
+    // Under grants, a search of `package.path` that came first would be a row of refusals.
+    let position = if settings().grants.unrestricted { 3 } else { 2 };
+    searchers.raw_insert(position, lua.create_function(require::search_host)?)
 }
 
 /// Defines or removes the confined `require`. The full language has Lua's own instead.

@@ -3,7 +3,7 @@
 use crate::KvGrant;
 use crate::kv::{Store, StoreError};
 use crate::sandbox::wit::kv;
-use crate::sandbox::{BYTE, CALL, DISK_CHANGE, Fault, Gate, Host, Need, SYSTEM_CALL, per};
+use crate::sandbox::{BYTE, CALL, DURABLE_WRITE, Fault, Gate, Host, Need, SYSTEM_CALL, per};
 
 const REFUSAL: &str = "no key-value store is granted (allow it with --kv, or kv in a policy)";
 const KEYS_AT_A_TIME: usize = 1000;
@@ -53,7 +53,7 @@ async fn ask<T>(
 }
 
 fn pay_for_write(gate: &Gate, bytes: usize) -> Result<(), Fault> {
-    gate.charge(DISK_CHANGE)?;
+    gate.charge(DURABLE_WRITE)?;
     Ok(gate.meter().take_disk(bytes as u64)?)
 }
 

@@ -11,6 +11,8 @@ pub(crate) const SYSTEM_CALL: u64 = 6_000;
 pub(crate) const DISK_CHANGE: u64 = 300_000;
 /// Overwriting a file or removing a directory, on top of that. Freeing blocks waits for the disk.
 pub(crate) const DISK_RELEASE: u64 = 2_500_000;
+/// A change to the key-value store, which waits until the disk has it.
+pub(crate) const DURABLE_WRITE: u64 = 1_500_000;
 /// Starting a child process.
 pub(crate) const SPAWN: u64 = 6_000_000;
 /// One byte read or written.

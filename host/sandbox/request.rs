@@ -66,13 +66,15 @@ impl Task {
     }
 }
 
-/// Only the restricted surface takes modules from beside the script: the minimal one has no
-/// `require` of its own, and the full one has Lua's.
+/// The minimal surface takes no modules from beside the script. Nor does the full one where
+/// Lua's own search can reach every file, as in airsl.
 pub(super) fn require_root<'a>(blueprint: &Blueprint, script: &'a Script) -> Option<&'a Path> {
-    script
-        .root
-        .as_deref()
-        .filter(|_| blueprint.policy.language() == LanguageSurface::Restricted)
+    let policy = &blueprint.policy;
+    script.root.as_deref().filter(|_| match policy.language() {
+        LanguageSurface::Minimal => false,
+        LanguageSurface::Restricted => true,
+        LanguageSurface::Full => !policy.grants().is_unrestricted(),
+    })
 }
 
 fn chunk(blueprint: &Blueprint, script: Script) -> Chunk {

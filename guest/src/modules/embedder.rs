@@ -1,5 +1,7 @@
 //! The Lua face of functions that the embedder defines.
 
+use std::collections::BTreeSet;
+
 use mlua::{Lua, MultiValue, Table};
 
 use crate::failure::error;
@@ -8,13 +10,14 @@ use crate::values::{self, Format};
 
 /// Adds each `module.function` of `names` to `root`.
 pub fn install(lua: &Lua, root: &Table, names: &'static [String]) -> mlua::Result<()> {
+    let mut made = BTreeSet::new();
     for name in names {
         let (module, function) = name.split_once('.').ok_or_else(|| {
             error(format!(
                 "the host function `{name}` is not named `module.function`"
             ))
         })?;
-        if super::MODULES
+        if super::MODULES[..super::AIRSL_MODULES]
             .iter()
             .any(|(built_in, _)| *built_in == module)
         {
@@ -22,7 +25,7 @@ pub fn install(lua: &Lua, root: &Table, names: &'static [String]) -> mlua::Resul
                 "the host module `{module}` would hide a built-in one"
             )));
         }
-        if !root.contains_key(module)? {
+        if made.insert(module) {
             root.raw_set(module, lua.create_table()?)?;
         }
         let call = lua.create_function(move |lua, args: MultiValue| {

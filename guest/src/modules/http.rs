@@ -1,6 +1,7 @@
-use mlua::{BorrowedBytes, Lua, Table};
+use mlua::{Lua, Table};
 
-use super::{Module, reject_unknown_options, string_map, timeout_ms};
+use super::Module;
+use super::options::Options;
 use crate::failure::{Raise, error};
 use crate::platform::http::{self, Request};
 
@@ -11,23 +12,16 @@ pub fn install(module: &Module) -> mlua::Result<()> {
 }
 
 fn request(lua: &Lua, options: Table) -> mlua::Result<Table> {
-    reject_unknown_options(
-        REQUEST,
-        &options,
-        &["method", "url", "headers", "body", "timeout"],
-    )?;
+    let known = ["method", "url", "headers", "body", "timeout"];
+    let options = Options::new(REQUEST, &options, &known)?;
     let request = Request {
-        method: options
-            .get::<Option<String>>("method")?
-            .unwrap_or_else(|| "GET".into()),
+        method: options.text("method")?.unwrap_or_else(|| "GET".into()),
         url: options
-            .get::<Option<String>>("url")?
+            .text("url")?
             .ok_or_else(|| error("http.request: `url` is required"))?,
-        headers: string_map(&options, "headers")?,
-        body: options
-            .get::<Option<BorrowedBytes>>("body")?
-            .map(|bytes| bytes.to_vec()),
-        timeout_ms: timeout_ms(REQUEST, &options)?,
+        headers: options.text_by_name("headers")?,
+        body: options.bytes("body")?,
+        timeout_ms: options.timeout_ms()?,
     };
     let response = http::send(&request).or_raise(REQUEST)?;
     let headers = response

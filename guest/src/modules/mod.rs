@@ -12,6 +12,7 @@ mod http;
 mod json;
 mod kv;
 mod lines;
+mod options;
 mod path;
 mod proc;
 mod regex;
@@ -20,10 +21,10 @@ mod time;
 
 use mlua::{FromLuaMulti, IntoLuaMulti, Lua, Table};
 
-use crate::failure::error;
-
 type Install = fn(&Module) -> mlua::Result<()>;
 
+/// How many of the modules, from the first, are airsl's. An embedder may replace the others.
+const AIRSL_MODULES: usize = 12;
 const MODULES: [(&str, Install); 15] = [
     ("json", json::install),
     ("path", path::install),
@@ -73,35 +74,4 @@ impl<'a> Module<'a> {
     ) -> mlua::Result<()> {
         self.table.raw_set(name, self.lua.create_function(body)?)
     }
-}
-
-/// A misspelt option would otherwise be ignored in silence.
-fn reject_unknown_options(operation: &str, options: &Table, known: &[&str]) -> mlua::Result<()> {
-    options.for_each(
-        |key: String, _: mlua::Value| match known.contains(&key.as_str()) {
-            true => Ok(()),
-            false => Err(error(format!(
-                "{operation}: unknown option {}; the options are {}",
-                crate::failure::quoted(&key),
-                known.join(", ")
-            ))),
-        },
-    )
-}
-
-/// The `timeout` option, given in seconds.
-fn timeout_ms(operation: &str, options: &Table) -> mlua::Result<Option<u64>> {
-    match options.get::<Option<f64>>("timeout") {
-        Ok(None) => Ok(None),
-        Ok(Some(seconds)) if seconds > 0.0 => Ok(Some((seconds * 1000.0).ceil() as u64)),
-        _ => Err(error(format!(
-            "{operation}: `timeout` must be a number of seconds above 0"
-        ))),
-    }
-}
-
-/// An option that maps names to text, in name order.
-fn string_map(options: &Table, key: &str) -> mlua::Result<Vec<(String, String)>> {
-    let map: Option<std::collections::BTreeMap<String, String>> = options.get(key)?;
-    Ok(map.into_iter().flatten().collect())
 }

@@ -1,6 +1,6 @@
-use mlua::{BorrowedBytes, Lua, Table, Value};
+use mlua::{Lua, Table, Value};
 
-use super::{Module, reject_unknown_options, string_map, timeout_ms};
+use super::{Module, options};
 use crate::failure::{Raise, error};
 use crate::platform::processes::{self, ExitStatus, Options};
 use crate::stop;
@@ -16,6 +16,7 @@ pub fn install(proc: &Module) -> mlua::Result<()> {
         match code {
             Value::Nil => stop::exit(0),
             Value::Integer(code @ 0..=255) => stop::exit(code as i32),
+            Value::Number(code @ 0.0..=255.0) if code.fract() == 0.0 => stop::exit(code as i32),
             _ => Err(error(
                 "proc.exit: the code must be an integer from 0 to 255",
             )),
@@ -45,14 +46,12 @@ fn run(lua: &Lua, (argv, options): (Vec<String>, Value)) -> mlua::Result<Table> 
     Ok(result)
 }
 
-fn read_options(options: &Table) -> mlua::Result<Options> {
-    reject_unknown_options(RUN, options, &["stdin", "cwd", "env", "timeout"])?;
+fn read_options(table: &Table) -> mlua::Result<Options> {
+    let options = options::Options::new(RUN, table, &["stdin", "cwd", "env", "timeout"])?;
     Ok(Options {
-        stdin: options
-            .get::<Option<BorrowedBytes>>("stdin")?
-            .map(|bytes| bytes.to_vec()),
-        cwd: options.get("cwd")?,
-        env: string_map(options, "env")?,
-        timeout_ms: timeout_ms(RUN, options)?,
+        stdin: options.bytes("stdin")?,
+        cwd: options.text("cwd")?,
+        env: options.text_by_name("env")?,
+        timeout_ms: options.timeout_ms()?,
     })
 }

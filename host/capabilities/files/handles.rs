@@ -26,8 +26,10 @@ pub(crate) struct OpenFiles(BTreeMap<Handle, Opened>);
 
 impl OpenFiles {
     /// Asked before opening, so that a refusal has created and started nothing.
-    pub fn next_handle(&self, last: &mut Handle) -> Result<Handle, Fault> {
-        let next = last.checked_add(1).filter(|_| self.0.len() < MAX_OPEN);
+    pub fn next_handle(&self, gate: &Gate, last: &mut Handle) -> Result<Handle, Fault> {
+        // As in airsl, a trusted script may use all of the process's descriptors.
+        let has_room = self.0.len() < MAX_OPEN || gate.blueprint.policy.grants().is_unrestricted();
+        let next = last.checked_add(1).filter(|_| has_room);
         *last = next.ok_or_else(|| {
             Fault::invalid(format!("too many open files: the limit is {MAX_OPEN}"))
         })?;

@@ -171,7 +171,9 @@ impl files::Host for Host {
     async fn open(&mut self, path: String, mode: OpenMode) -> Result<Handle, Fault> {
         let gate = &self.gate;
         gate.pass(&[&path], async {
-            let handle = self.files.next_handle(&mut self.carried.last_handle)?;
+            let handle = self
+                .files
+                .next_handle(gate, &mut self.carried.last_handle)?;
             let file = handles::open(gate, path.as_ref(), mode).await?;
             self.files.insert(handle, Opened::File(file));
             Ok(handle)

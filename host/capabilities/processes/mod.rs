@@ -181,7 +181,9 @@ impl processes::Host for Host {
         };
         self.gate
             .pass(&[], async {
-                let handle = self.files.next_handle(&mut self.carried.last_handle)?;
+                let handle = self
+                    .files
+                    .next_handle(&self.gate, &mut self.carried.last_handle)?;
                 let pipe = Pipe::start(&self.streams, &self.carried, &line, Some(piped)).await?;
                 self.files.insert(handle, Opened::Pipe(pipe));
                 Ok(handle)

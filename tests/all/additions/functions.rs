@@ -201,3 +201,24 @@ fn lib_adds_a_root_after_the_scripts_own() {
         .run(&["run", "--lib", "lib", "app/main.lua", "../app/both"])
         .fails(1, &["invalid require target"]);
 }
+
+#[test]
+fn a_whole_float_is_an_exit_code_and_a_list_is_no_environment() {
+    let scratch = Scratch::new();
+    assert_eq!(scratch.eval(&[], "airsstack.proc.exit(4 / 2)").code, 2);
+    raises(
+        &scratch,
+        &["--policy", "trusted"],
+        &[
+            ("proc.exit(2.5)", "must be an integer"),
+            (
+                "proc.run({'env'}, { env = { 'A=b' } })",
+                "proc.run: `env` must be a table of",
+            ),
+            (
+                "proc.run({'env'}, { cwd = {} })",
+                "proc.run: `cwd` must be UTF-8 text",
+            ),
+        ],
+    );
+}

@@ -228,6 +228,21 @@ fn bad_requests_are_named_and_never_sent() {
                 "cannot hold a user",
             ),
             (&with("verb = 'GET'"), "unknown option `verb`"),
+            (&with("'GET'"), "unknown option `1`"),
+            (&with("body = {}"), "http.request: `body` must be a string"),
+            (
+                &with("method = true"),
+                "http.request: `method` must be UTF-8 text",
+            ),
+            (
+                &with("headers = { 'Accept: x' }"),
+                "`headers` must be a table of",
+            ),
+            (
+                &with("headers = { a = {} }"),
+                "`headers` must be a table of",
+            ),
+            (&with("timeout = 'soon'"), "`timeout` must be"),
             (&with("timeout = -1"), "`timeout` must be"),
             (&with("method = 'G T'"), "not an HTTP method"),
             (&with("method = 'trace'"), "TRACE cannot be used"),
@@ -335,4 +350,17 @@ fn a_policy_that_would_show_a_secret_another_way_is_refused() {
     let inherited = build(grants.clone().allow_exec("env"), ChildEnvironment::Inherit);
     assert!(inherited.unwrap_err().contains("--child-env granted"));
     build(grants.allow_exec("env"), ChildEnvironment::Granted).unwrap();
+}
+
+#[test]
+fn an_empty_body_has_a_length_where_servers_expect_one() {
+    let (scratch, server) = (Scratch::new(), Server::start());
+    let code = format!(
+        "for _, method in ipairs{{ 'POST', 'PUT', 'PATCH', 'GET' }} do
+           print(json.decode(http.request{{ method = method, url = '{}' }}.body).headers['content-length'])
+         end",
+        server.url("/echo")
+    );
+    let flags = ["--allow-net", &server.address];
+    assert_eq!(printed(&scratch, &flags, &code), "0\n0\n0\nnil");
 }

@@ -297,3 +297,13 @@ fn an_acknowledged_write_survives_a_kill() {
         );
     }
 }
+
+#[test]
+fn fuel_bounds_the_writes_that_wait_for_the_disk() {
+    let scratch = Scratch::new();
+    let flags = [&STORE[..], &["--fuel", "16_000_000"]].concat();
+    scratch
+        .eval(&flags, "while true do airsstack.kv.increment('n') end")
+        .fails(1, &["fuel"]);
+    assert_eq!(printed(&scratch, &STORE, "print(kv.get('n'))"), "10");
+}

@@ -311,3 +311,43 @@ fn calling_back_into_the_caller_is_an_error_and_calling_another_is_not() {
         assert_eq!(number(&plugin, "other"), 1);
     }
 }
+
+#[test]
+fn a_module_replaces_a_built_in_one_that_airsl_lacks() {
+    let module = HostModule::new("kv")
+        .function("a", |_, ()| Ok(1))
+        .function("b", |_, ()| Ok(2));
+    let engine = confined().module(module).build().unwrap();
+    let code = "local kv = airsstack.kv assert(kv.a() + kv.b() == 3 and kv.get == nil)";
+    engine.eval(&script(code)).result.unwrap();
+}
+
+#[test]
+fn a_slow_reload_does_not_undo_one_that_began_later() {
+    let meeting = std::sync::Arc::new(std::sync::Barrier::new(2));
+    let held = std::sync::Arc::clone(&meeting);
+    let module = HostModule::new("host").function("meet", move |_, ()| Ok(held.wait().is_leader()));
+    let version = |before: &str, n: i64| {
+        script(&format!(
+            "{before} return {{ n = function() return {n} end }}"
+        ))
+    };
+    let plugin = Plugin::load(
+        confined().module(module),
+        &version("", 0),
+        Lifetime::Stateful,
+    )
+    .result
+    .unwrap();
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            let slow = version("airsstack.host.meet() airsstack.host.meet()", 1);
+            plugin.reload(&slow).result.unwrap();
+        });
+        meeting.wait();
+        let reloaded = plugin.reload(&version("", 2)).result;
+        meeting.wait();
+        reloaded.unwrap();
+    });
+    assert_eq!(plugin.call::<i64>("n", ()).result.unwrap(), 2);
+}

@@ -253,3 +253,12 @@ fn limits_on_names_depth_and_open_files_refuse_clearly() {
     )
     .fails(1, &["nest deeper than 256"]);
 }
+
+#[test]
+fn a_trusted_script_may_hold_more_files_than_the_limit() {
+    let code =
+        "local held = {} for i = 1, 220 do held[i] = assert(io.open('file')) end print(#held)";
+    let scratch = Scratch::new();
+    scratch.write("file", "");
+    assert_eq!(scratch.eval(&["--policy", "trusted"], code).ok(), "220\n");
+}

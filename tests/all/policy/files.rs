@@ -230,3 +230,31 @@ fn once_a_file_tenant_or_ceiling_is_named_all_after_the_script_is_the_scripts() 
         assert_eq!(printed, "true\t--policy trusted -- --help\n", "{flags:?}");
     }
 }
+
+#[test]
+fn the_full_language_requires_from_beside_the_script_with_no_grant_and_no_refusal() {
+    let scratch = Scratch::new();
+    write_policy(&scratch, "full.toml", "language = 'full'");
+    scratch.write("app/main.lua", "print((require('near')))");
+    scratch.write("app/near.lua", "return 'found'");
+    let args = [
+        "run",
+        "--policy",
+        "full.toml",
+        "--audit",
+        "audit",
+        "app/main.lua",
+    ];
+    assert_eq!(scratch.run(&args).ok(), "found\n");
+    assert!(!scratch.read("audit").contains(r#""allowed":false"#));
+}
+
+#[test]
+fn a_policy_error_keeps_its_line_as_a_library_error() {
+    let scratch = Scratch::new();
+    write_policy(&scratch, "a.toml", "oops = 1");
+    let refusal = airsl_wasm::PolicyLoader::new()
+        .load(scratch.path("a.toml"))
+        .unwrap_err();
+    assert!(matches!(refusal.into(), airsl_wasm::Error::Policy(error) if error.line() == Some(2)));
+}
