@@ -1,5 +1,7 @@
 //! Names, and the project's files.
 
+use std::os::unix::fs::symlink;
+
 use airsl_wasm::events::{ErrorKind, Event, Pattern, Project};
 
 use super::rig::{Rig, TRIVIAL};
@@ -54,6 +56,35 @@ fn a_bad_file_is_named_with_its_field() {
             "enabled",
         ),
         (AGENT, "enabled: true", "", InvalidArgument, "enabled"),
+        (AGENT, "permissions: {}", "", InvalidArgument, "permissions"),
+        (
+            AGENT,
+            "subscriptions: []",
+            "",
+            InvalidArgument,
+            "subscriptions",
+        ),
+        (
+            AGENT,
+            "{}",
+            "{}\nid: b",
+            InvalidArgument,
+            "duplicate mapping key `id` is not allowed",
+        ),
+        (
+            AGENT,
+            "{}",
+            "{}\n---\nid: b",
+            InvalidArgument,
+            "only single YAML document",
+        ),
+        (
+            AGENT,
+            "{}",
+            "{emit: 5}\n---",
+            InvalidArgument,
+            "permissions.emit",
+        ),
         (AGENT, "main.lua", "gone.lua", NotFound, "script"),
         (AGENT, "[]", "[/a, a*]", InvalidArgument, "subscriptions[1]"),
         (
@@ -177,4 +208,61 @@ fn files_saved_on_windows_with_unknown_keys_and_other_paths_load() {
             .route(&Event::new("/a")),
         ["7"]
     );
+}
+
+fn agent_ids(rig: &Rig) -> Vec<String> {
+    let project = Project::load(&rig.files.root).unwrap();
+    project.agent_ids().map(Into::into).collect()
+}
+
+#[test]
+fn empty_keys_infinities_and_a_closing_marker_are_valid_yaml() {
+    let rig = Rig::sqlite();
+    rig.agent("a", TRIVIAL).route_all_to("a");
+    rig.files.write(
+        AGENT,
+        "---\nid: a\nenabled: true\nscript: main.lua\nsubscriptions:\npermissions:\nconstraints: {cost: .inf, odd: .nan}\n---\n",
+    );
+    rig.files
+        .write(ROUTES, rig.files.read(ROUTES) + "---\n# the end\n");
+    for main in ["", "---\n", "budget: -.inf\n---\n"] {
+        rig.files.write("config/eva.yaml", main);
+        assert_eq!(agent_ids(&rig), ["a"]);
+    }
+}
+
+#[test]
+fn links_that_lead_nowhere_or_to_the_same_agent_are_passed_over() {
+    let rig = Rig::sqlite();
+    rig.agent("a", TRIVIAL).route_all_to("a");
+    let link = |name: &str, target: &str| {
+        symlink(target, rig.files.path("config/agents").join(name)).unwrap();
+    };
+    link("a/.#main.lua", "gone");
+    link("a/itself", "itself");
+    link("a/up", "..");
+    link("current", "a");
+    assert_eq!(agent_ids(&rig), ["a"]);
+
+    link("agent.yaml", "gone");
+    let error = Project::load(&rig.files.root).unwrap_err();
+    assert_eq!(error.kind, ErrorKind::NotFound);
+    assert!(
+        error.context["file"].ends_with("agents/agent.yaml"),
+        "{error}"
+    );
+}
+
+#[test]
+fn an_agent_in_a_kubernetes_volume_is_found_once() {
+    let rig = Rig::sqlite();
+    rig.agent("a", TRIVIAL).route_all_to("a");
+    let volume = rig.files.path("config/agents/a");
+    std::fs::create_dir(volume.join("..2030_01_07")).unwrap();
+    symlink("..2030_01_07", volume.join("..data")).unwrap();
+    for name in ["agent.yaml", "main.lua"] {
+        std::fs::rename(volume.join(name), volume.join("..data").join(name)).unwrap();
+        symlink(format!("..data/{name}"), volume.join(name)).unwrap();
+    }
+    assert_eq!(agent_ids(&rig), ["a"]);
 }

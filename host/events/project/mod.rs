@@ -1,18 +1,18 @@
 //! A project's YAML files: its agents and its routes.
 
+mod files;
+
 use std::collections::BTreeMap;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 
+use self::files::{agent_files, at, or_empty, read_yaml};
 use super::error::invalid;
 use super::names::{check_capability, check_id};
-use super::{Error, ErrorKind, Event, Pattern, Result, Target};
+use super::{ErrorKind, Event, Pattern, Result, Target};
 
-const MAX_FILE_BYTES: u64 = 4 << 20;
 const DEFAULT_CAPACITY: u32 = 256;
 
 #[derive(Default, Deserialize)]
@@ -52,7 +52,9 @@ struct AgentFile {
     id: String,
     enabled: bool,
     script: PathBuf,
+    #[serde(deserialize_with = "or_empty")]
     subscriptions: Vec<String>,
+    #[serde(deserialize_with = "or_empty")]
     permissions: PermissionsEntry,
     parent: Option<String>,
     children: Option<Vec<String>>,
@@ -61,7 +63,7 @@ struct AgentFile {
     timeout: Option<Timeouts>,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 struct PermissionsEntry {
     emit: Option<Vec<String>>,
     tools: Option<Vec<String>>,
@@ -160,18 +162,8 @@ impl Project {
     }
 
     fn load_agents(&mut self, directory: &Path) -> Result<()> {
-        let walk = walkdir::WalkDir::new(directory).follow_links(true);
-        for entry in walk.sort_by_file_name() {
-            let entry = entry.map_err(|cause| {
-                let path = cause.path().unwrap_or(directory).to_owned();
-                let cause = cause.into_io_error();
-                let cause = cause.unwrap_or_else(|| std::io::Error::other("it links to itself"));
-                unreadable(&path, &cause)
-            })?;
-            if !entry.file_name().eq_ignore_ascii_case("agent.yaml") {
-                continue;
-            }
-            let agent = load_agent(entry.path())?;
+        for path in agent_files(directory)? {
+            let agent = load_agent(&path)?;
             if let Some(first) = self.agents.get(&agent.id) {
                 let (id, first) = (&agent.id, first.file.display());
                 let clash = format!("the agent `{id}` is also defined in {first}");
@@ -284,44 +276,4 @@ fn check_each<T>(
         check(item).map_err(|error| at(path, &format!("{field}[{index}]"))(error))
     };
     items.iter().enumerate().map(checked).collect()
-}
-
-fn in_file(path: &Path, error: Error) -> Error {
-    let file = path.to_string_lossy();
-    error.within(&file).with_context("file", file)
-}
-
-fn at(path: &Path, field: &str) -> impl Fn(Error) -> Error {
-    move |error| in_file(path, error.within(field).with_context("field", field))
-}
-
-fn unreadable(path: &Path, cause: &std::io::Error) -> Error {
-    let kind = match cause.kind() {
-        std::io::ErrorKind::NotFound => ErrorKind::NotFound,
-        _ => ErrorKind::InvalidArgument,
-    };
-    in_file(path, kind.because(format!("cannot read it: {cause}")))
-}
-
-fn read_yaml<T: DeserializeOwned>(path: &Path) -> Result<T> {
-    let mut bytes = Vec::new();
-    std::fs::File::open(path)
-        .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
-        .map_err(|cause| unreadable(path, &cause))?;
-    if bytes.len() as u64 > MAX_FILE_BYTES {
-        return Err(in_file(path, invalid("it is larger than 4 MiB")));
-    }
-    let text = String::from_utf8(bytes)
-        .map_err(|_| in_file(path, invalid("it is not valid UTF-8; save it as UTF-8")))?;
-    let mut track = serde_path_to_error::Track::new();
-    let parsed = serde_saphyr::with_deserializer_from_str(&text, |yaml| {
-        T::deserialize(serde_path_to_error::Deserializer::new(yaml, &mut track))
-    });
-    parsed.map_err(|cause| {
-        let error = invalid(cause.without_snippet().to_string());
-        match track.path().to_string().as_str() {
-            "." | "?" => in_file(path, error),
-            field => at(path, field)(error),
-        }
-    })
 }
