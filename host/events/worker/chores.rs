@@ -17,7 +17,7 @@ const RECHECK: Duration = Duration::from_millis(100);
 impl Worker {
     /// A tick replays a letter once at most, so only the letters since the last one matter.
     pub(super) async fn retry(self: Arc<Self>, interval: Duration) -> Result<()> {
-        while let Some(jobs) = self.take(RETRIES).await? {
+        while let Some(jobs) = self.take(RETRIES, BATCH).await? {
             let (mut changes, is_last_batch) = (Changes::default(), jobs.len() < BATCH);
             for job in jobs {
                 self.patiently(|| self.retry_one(&job.event.event_id))
@@ -47,7 +47,7 @@ impl Worker {
         let mut waiting: Vec<Job> = Vec::new();
         while !self.is_stopping() {
             if waiting.len() < MAX_WAITING {
-                waiting.extend(self.take(FOLLOW_UPS).await?.unwrap_or_default());
+                waiting.extend(self.take(FOLLOW_UPS, BATCH).await?.unwrap_or_default());
             }
             let mut changes = Changes::default();
             for batch in std::mem::take(&mut waiting).chunks(BATCH) {

@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 use tokio::sync::mpsc::{self, error::TrySendError};
 use tokio::task::JoinSet;
 
-use super::{Endings, Running, Worker};
+use super::appetite::Appetite;
+use super::{BATCH, Endings, Running, Worker};
 use crate::CancelToken;
 use crate::events::agent::Agent;
 use crate::events::bus::{mailbox_full, names_capability};
@@ -26,8 +27,14 @@ impl Worker {
         endings: &Endings,
     ) {
         let (slot, mailbox) = mpsc::channel(agent.reach.agent.capacity);
-        tasks.spawn(Arc::clone(self).fill(Arc::clone(agent), slot, endings.clone()));
-        tasks.spawn(Arc::clone(self).empty(Arc::clone(agent), mailbox, endings.clone()));
+        let appetite = Arc::new(Appetite::new(agent.reach.agent.capacity));
+        tasks.spawn(Arc::clone(self).fill(
+            Arc::clone(agent),
+            slot,
+            Arc::clone(&appetite),
+            endings.clone(),
+        ));
+        tasks.spawn(Arc::clone(self).empty(Arc::clone(agent), mailbox, appetite, endings.clone()));
     }
 
     fn is_stuck(&self, agent: &Agent) -> bool {
@@ -37,13 +44,55 @@ impl Worker {
             .is_some_and(|running| running.since.elapsed() >= STUCK_AFTER)
     }
 
+    /// Waits until the agent should take more from its queue, and says how many deliveries.
+    async fn share(
+        &self,
+        agent: &Agent,
+        mailbox: &mpsc::Sender<Job>,
+        appetite: &Appetite,
+    ) -> Result<usize> {
+        while !self.is_alone && !self.is_stopping() {
+            if let Ok(wanted) = tokio::time::timeout(STUCK_CHECK, appetite.wanted()).await {
+                return Ok(wanted);
+            }
+            if self.is_stuck(agent) {
+                let excess = self.patiently(|| self.excess(agent)).await?;
+                if excess > 0 {
+                    return Ok(BATCH.min(excess.saturating_add(mailbox.capacity())));
+                }
+            }
+        }
+        Ok(BATCH)
+    }
+
+    /// How many of an agent's deliveries would not fit even in the mailboxes of all the workers.
+    async fn excess(&self, agent: &Agent) -> Result<usize> {
+        let store = &self.bus.store;
+        let backlog = store.backend.backlog().await?.remove(agent.id());
+        let backlog = usize::try_from(backlog.unwrap_or(0)).unwrap_or(usize::MAX);
+        // The delivery that is running has left the mailbox.
+        let room = agent.reach.agent.capacity.saturating_add(1);
+        if backlog <= room {
+            return Ok(0);
+        }
+        let workers = store.list_workers().await?;
+        let running = workers.iter().filter(|worker| worker.running).count();
+        Ok(backlog.saturating_sub(room.saturating_mul(running.max(1))))
+    }
+
     async fn fill(
         self: Arc<Self>,
         agent: Arc<Agent>,
         mailbox: mpsc::Sender<Job>,
+        appetite: Arc<Appetite>,
         endings: Endings,
     ) -> Result<()> {
-        while let Some(jobs) = self.take(agent.id()).await? {
+        loop {
+            let limit = self.share(&agent, &mailbox, &appetite).await?;
+            let Some(jobs) = self.take(agent.id(), limit).await? else {
+                return Ok(());
+            };
+            appetite.took(jobs.len());
             for mut job in jobs {
                 loop {
                     job = match mailbox.try_send(job) {
@@ -54,6 +103,7 @@ impl Worker {
                     if self.is_stuck(&agent) {
                         self.refuse(agent.id(), &job, mailbox_full(&agent), &endings)
                             .await?;
+                        appetite.refused();
                         break;
                     }
                     // Waiting for half of it wakes this task once for many deliveries.
@@ -62,13 +112,13 @@ impl Worker {
                 }
             }
         }
-        Ok(())
     }
 
     async fn empty(
         self: Arc<Self>,
         agent: Arc<Agent>,
         mut mailbox: mpsc::Receiver<Job>,
+        appetite: Arc<Appetite>,
         endings: Endings,
     ) -> Result<()> {
         while let Some(job) = mailbox.recv().await
@@ -78,8 +128,10 @@ impl Worker {
             let cancel = self.begin(&agent, &job);
             let mut errand = self.bus.errand(&agent, &job, &cancel);
             errand.stamp = true;
+            let began = Instant::now();
             let (run, events) = agent.handle(errand).await;
             lock(&self.running).remove(agent.id());
+            appetite.ran(began.elapsed());
 
             let mut changes = Changes {
                 events,
@@ -124,7 +176,7 @@ impl Worker {
         why: Error,
         endings: Endings,
     ) -> Result<()> {
-        while let Some(jobs) = self.take(&agent_id).await? {
+        while let Some(jobs) = self.take(&agent_id, BATCH).await? {
             for job in jobs {
                 self.refuse(&agent_id, &job, why.clone(), &endings).await?;
             }

@@ -3,6 +3,7 @@
 //! A router moves events from the log to a durable queue for each agent, and never waits for one.
 //! Each agent empties its own queue. One committer writes what they finish, many at a time.
 
+mod appetite;
 mod chores;
 mod mailbox;
 mod supervisor;
@@ -93,6 +94,8 @@ struct Worker {
     id: String,
     bus: Arc<Shared>,
     options: ServeOptions,
+    /// No other worker can be serving the store.
+    is_alone: bool,
     /// No more work is begun.
     stopping: CancelToken,
     /// How many jobs have been taken and not committed.
@@ -117,12 +120,13 @@ impl Bus {
                 id: format!("worker-{}", uuid::Uuid::now_v7().simple()),
                 bus: Arc::clone(&self.0),
                 options,
+                is_alone,
                 stopping: CancelToken::new(),
                 in_hand: AtomicUsize::new(0),
                 running: Mutex::default(),
                 cancelled: Mutex::default(),
             });
-            let served = worker.serve(is_alone).await;
+            let served = worker.serve().await;
             let released = backend.release().await;
             let reported = worker.report_end(served.is_ok()).await;
             served.and(released).and(reported)
@@ -131,9 +135,9 @@ impl Bus {
 }
 
 impl Worker {
-    async fn serve(self: &Arc<Self>, is_alone: bool) -> Result<()> {
+    async fn serve(self: &Arc<Self>) -> Result<()> {
         let store = &self.bus.store;
-        self.report_start(is_alone).await?;
+        self.report_start().await?;
         let cancelled: Vec<String> = store.list(Table::Cancellations).await?;
         lock(&self.cancelled).extend(cancelled);
         let left_over = store.backend.backlog().await?;
@@ -184,12 +188,12 @@ impl Worker {
     }
 
     /// The next jobs of a queue, which may be none, or `None` once the worker is stopping.
-    async fn take(&self, queue: &str) -> Result<Option<Vec<Job>>> {
+    async fn take(&self, queue: &str, limit: usize) -> Result<Option<Vec<Job>>> {
         if self.is_stopping() {
             return Ok(None);
         }
         let jobs = self
-            .patiently(|| self.bus.store.backend.take(queue, BATCH))
+            .patiently(|| self.bus.store.backend.take(queue, limit))
             .await?;
         self.in_hand.fetch_add(jobs.len(), Relaxed);
         Ok(Some(jobs))
@@ -228,7 +232,7 @@ impl Worker {
     }
 
     async fn route(self: Arc<Self>) -> Result<()> {
-        while let Some(jobs) = self.take(ROUTER).await? {
+        while let Some(jobs) = self.take(ROUTER, BATCH).await? {
             let mut changes = Changes::default();
             for job in jobs {
                 for planned in self.bus.plan(&job.event) {

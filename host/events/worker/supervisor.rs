@@ -38,10 +38,10 @@ impl Worker {
         self.bus.store.put(Table::Workers, &self.id, &status).await
     }
 
-    pub(super) async fn report_start(&self, is_alone: bool) -> Result<()> {
+    pub(super) async fn report_start(&self) -> Result<()> {
         let store = &self.bus.store;
         for worker in store.list_workers().await? {
-            if is_alone || !worker.running {
+            if self.is_alone || !worker.running {
                 store.remove(Table::Orders, &worker.worker_id).await?;
                 store.remove(Table::Workers, &worker.worker_id).await?;
             }

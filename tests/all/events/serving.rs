@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, mpsc};
 
 use airsl_wasm::CancelToken;
 use airsl_wasm::events::{
-    AgentState, ErrorKind, Event, RecordStatus, RunStatus, ServeOptions, ToolReply,
+    AgentState, BusBuilder, ErrorKind, Event, RecordStatus, RunStatus, ServeOptions, ToolReply,
 };
 use rustix::process::{Pid, Signal, kill_process};
 
@@ -302,4 +302,46 @@ fn sigterm_and_shutdown_end_a_worker_cleanly(rig: &Rig) {
     assert_eq!(worker.exit_code(), Some(0));
     rig.events(&["shutdown"])
         .fails(1, &["unavailable", "no worker"]);
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn a_busy_nats_worker_leaves_the_backlog_to_another() {
+    let rig = Rig::nats();
+    let script = "function on_event(_, ctx) ctx.tools.call('work') return {} end";
+    let settings = format!("{WITH_TOOLS}\ntimeout: {{event_ms: 600000}}");
+    let store = rig
+        .agent_with("a", script, &settings)
+        .route_all_to("a")
+        .store();
+    let events: Vec<_> = (0..20).map(|number| event(&number.to_string())).collect();
+    store.publish_all(&events).unwrap();
+
+    // The busy worker stays on its first delivery until the other has handled all the rest.
+    let (watched, (began, has_begun)) = (store.clone(), mpsc::channel());
+    let busy = rig.builder().capability("work", move |_| {
+        began.send(()).unwrap();
+        eventually("the rest are handled", || {
+            (watched.summary().unwrap().acked >= 19).then_some(())
+        });
+        Ok(ToolReply::Accepted)
+    });
+    let free = rig
+        .builder()
+        .capability("work", |_| Ok(ToolReply::Accepted));
+    let serve = |bus: BusBuilder| {
+        let options = ServeOptions::default().until_idle(true);
+        bus.build().unwrap().serve(options).unwrap();
+    };
+    std::thread::scope(|scope| {
+        scope.spawn(|| serve(busy));
+        has_begun.recv().unwrap();
+        serve(free);
+    });
+    let workers = store.workers().unwrap();
+    let handled: Vec<_> = workers
+        .iter()
+        .map(|worker| worker.agents[0].handled)
+        .collect();
+    assert_eq!(handled, [1, 19]);
 }
