@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 
 use super::error::invalid;
 use super::generation::probe;
-use super::handler::{Handler, Reach, Scope};
+use super::handler::{Handler, LimitSource, Reach, Scope};
 use super::names::check_id;
 use super::records::Place;
 use super::{
@@ -59,6 +59,7 @@ pub(super) struct Agent {
     pub turn: tokio::sync::Mutex<()>,
     runtime: Runtime,
     limits: ResourceLimits,
+    limit_source: LimitSource,
     live: Mutex<Live>,
 }
 
@@ -98,12 +99,16 @@ impl Agent {
             .into_iter()
             .chain(reach.agent.event_timeout);
         let limits = limits.with_timeout(Some(timeouts.min().unwrap_or(DEFAULT_TIMEOUT)));
+        let limit_source = match limits.timeout() == reach.agent.event_timeout {
+            true => LimitSource::AgentFile,
+            false => LimitSource::Policy,
+        };
         let version = reach.agent.script_version.clone();
         let version = version.filter(|version| check_id("generation", version).is_ok());
         let live = Live {
             state: AgentState::Created,
             gate: GenerationGate::new(&version.unwrap_or_else(|| fingerprint(&script)))?,
-            handler: Arc::new(Handler::new(runtime, &script, limits)),
+            handler: Arc::new(Handler::new(runtime, &script, limits, limit_source)),
             reloads: 0,
             handled: 0,
             failed: 0,
@@ -113,6 +118,7 @@ impl Agent {
             turn: tokio::sync::Mutex::new(()),
             runtime: runtime.clone(),
             limits,
+            limit_source,
             live: Mutex::new(live),
         })
     }
@@ -167,7 +173,12 @@ impl Agent {
         let mut live = lock(&self.live);
         live.gate.decide(&report)?;
         if report.status == Health::Healthy {
-            live.handler = Arc::new(Handler::new(&self.runtime, &script, self.limits));
+            live.handler = Arc::new(Handler::new(
+                &self.runtime,
+                &script,
+                self.limits,
+                self.limit_source,
+            ));
         }
         Ok(report)
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::error::{internal, invalid};
-use super::handler::{Handler, Scope};
+use super::handler::{Handler, LimitSource, Scope};
 use super::names::check_id;
 use super::{ErrorKind, Event, MemorySnapshot, Result, RunUsage, block_on, lock};
 use crate::{CancelToken, ResourceLimits, Runtime, Script};
@@ -95,7 +95,7 @@ pub(super) async fn probe(
             effects: Default::default(),
         });
         let (memory, mut usage) = (MemorySnapshot::default(), RunUsage::default());
-        let handler = Handler::new(runtime, script, SHADOW_LIMITS);
+        let handler = Handler::new(runtime, script, SHADOW_LIMITS, LimitSource::ShadowLoad);
         let ended = handler
             .call(&scope, &memory, &CancelToken::new(), &mut usage)
             .await;

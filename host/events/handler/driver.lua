@@ -5,7 +5,7 @@ local source, name = ...
 local error, next, pairs, rawget, setmetatable, tostring, type =
   error, next, pairs, rawget, setmetatable, tostring, type
 local compile, protect, protect_with = load, pcall, xpcall
-local huge, number_type, globals = math.huge, math.type, _G
+local gsub, huge, number_type, globals = string.gsub, math.huge, math.type, _G
 local host, tools, events = airsstack.host, airsstack.tools, airsstack.ctx
 
 local MAX_NESTING = 64
@@ -24,8 +24,10 @@ function load(...) return unless_out_of_memory(compile(...)) end
 -- A host's refusal becomes a string that names the script's line.
 local function ask(request, ...)
   local ok, answer = unless_out_of_memory(protect(request, ...))
-  if not ok then error(tostring(answer), 3) end
-  return answer
+  if ok then return answer end
+  -- After a tail call the caller is this file, whose lines mean nothing to a script's author.
+  local _, position = protect(error, "", 4)
+  error(gsub(position, "^%(events%):.*", "") .. gsub(tostring(answer), "\nstack traceback:.*", ""), 0)
 end
 
 local function refuse_assignment(_, key)
@@ -83,7 +85,13 @@ local tools_view = read_only({
     return (ask(tools.call, capability, ask(plain, input, 1)))
   end,
 })
-local function emit(topic, payload) ask(events.emit, topic, payload) end
+
+-- The host would take a list of small integers for bytes.
+local function as_payload(value)
+  if value == nil or type(value) == "string" then return value end
+  error("ctx.emit: the payload must be a string or nil, not a " .. type(value), 0)
+end
+local function emit(topic, payload) ask(events.emit, topic, ask(as_payload, payload)) end
 
 airsstack, arg, coroutine, debug, dofile, io, loadfile, os, package, rawset, require = nil
 root = {}

@@ -1,6 +1,7 @@
 //! An agent's script, loaded once and run in a fresh copy of that state for each try.
 
 mod context;
+mod failure;
 mod forbidden;
 
 use std::sync::Arc;
@@ -9,13 +10,15 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
 
 pub(super) use self::context::{Reach, Scope};
+pub(super) use self::failure::LimitSource;
+use self::failure::translate;
 use super::error::{internal, invalid};
 use super::names::{check_capability, check_id, check_topic};
 use super::{
     Error, ErrorKind, HandlerResult, MAX_PAYLOAD_BYTES, MemorySnapshot, Result, RunUsage, lock,
 };
 use crate::{
-    Call, CancelToken, Engine, EngineBuilder, LanguageSurface, Lifetime, Outcome, Plugin, Policy,
+    Call, CancelToken, Engine, EngineBuilder, LanguageSurface, Lifetime, Plugin, Policy,
     ResourceLimits, Runtime, Script,
 };
 
@@ -29,6 +32,7 @@ const DRIVER: &str = include_str!("driver.lua");
 pub(super) struct Handler {
     builder: EngineBuilder,
     limits: ResourceLimits,
+    limit_source: LimitSource,
     /// Or why the script is refused.
     entry: Result<Script>,
     /// A load that fails is made again by the next try.
@@ -75,13 +79,19 @@ struct Answer {
 }
 
 impl Handler {
-    pub fn new(runtime: &Runtime, script: &Script, limits: ResourceLimits) -> Self {
+    pub fn new(
+        runtime: &Runtime,
+        script: &Script,
+        limits: ResourceLimits,
+        limit_source: LimitSource,
+    ) -> Self {
         // The full surface is for `load`. Nothing is granted, and the driver removes the rest.
         let policy = Policy::pure().with_language(LanguageSurface::Full);
         let builder = Engine::builder().policy(policy.with_limits(limits));
         Self {
             builder: context::install(builder.runtime(runtime)),
             limits,
+            limit_source,
             entry: entry(script),
             plugin: OnceCell::new(),
         }
@@ -106,7 +116,7 @@ impl Handler {
             let run = Plugin::load_async(self.builder.clone(), entry, Lifetime::Isolated).await;
             run.result.map_err(|error| {
                 usage.add(&run.usage);
-                translate(error, |message| {
+                translate(error, self.limit_source, |message| {
                     invalid(message).with_code("lua_load_error")
                 })
             })
@@ -150,7 +160,9 @@ impl Handler {
         let run = plugin.run_async(call).await;
         usage.add(&run.usage);
         let raised = |message| internal(message).with_code("lua_runtime_error");
-        let answer = run.result.map_err(|error| translate(error, raised))?;
+        let answer = run
+            .result
+            .map_err(|error| translate(error, self.limit_source, raised))?;
         if self
             .limits
             .timeout()
@@ -189,28 +201,6 @@ fn timed_out(message: &str) -> Error {
 
 fn bad_result(message: String) -> Error {
     invalid(format!("the handler's result: {message}")).with_code("lua_result_error")
-}
-
-fn translate(error: crate::Error, raised: impl FnOnce(String) -> Error) -> Error {
-    let (kind, code) = match error.outcome() {
-        Outcome::Timeout => (ErrorKind::Timeout, "lua_timeout"),
-        Outcome::Instructions | Outcome::Fuel => {
-            (ErrorKind::Timeout, "lua_instruction_budget_exceeded")
-        }
-        Outcome::Memory => (ErrorKind::Timeout, "lua_memory_limit_exceeded"),
-        Outcome::Output => (ErrorKind::Timeout, "lua_output_limit_exceeded"),
-        Outcome::Cancelled => (ErrorKind::Conflict, CANCELLED),
-        _ => {
-            return match error {
-                crate::Error::Runtime(error) | crate::Error::Denied(error) => raised(error.message),
-                crate::Error::Conversion(message) => bad_result(message),
-                other => internal(other),
-            };
-        }
-    };
-    let without_traceback = error.to_string().lines().next().map(String::from);
-    kind.because(without_traceback.unwrap_or_default())
-        .with_code(code)
 }
 
 impl Answer {

@@ -501,3 +501,72 @@ fn a_shadow_load_probes_each_script_and_the_gate_follows_it() {
     assert_eq!(gate.active(), "g2");
     assert_eq!(gate.audit()[4], "generation_route:g2:shadow_healthy");
 }
+
+#[test]
+fn a_refusal_names_the_scripts_line_and_nothing_of_the_driver() {
+    let denied = "ctx.emit: the agent `a` may not emit `/no`: add a pattern to permissions.emit";
+    let not_text = "ctx.emit: the payload must be a string or nil, not a table";
+    for (body, line, message) in [
+        ("ctx.emit('/no')", true, denied),
+        ("return ctx.emit('/no')", false, denied),
+        ("ctx.emit('/out/x', { 104, 105 })", true, not_text),
+        (
+            "ctx.tools.call('custom', print)",
+            true,
+            "the input has a function",
+        ),
+        ("error('up', 2)", false, "up"),
+    ] {
+        let error = run_script(&handler(body)).error.unwrap();
+        let shown = match line {
+            true => error.message.split_once("main.lua:2: ").unwrap().1,
+            false => &error.message,
+        };
+        assert_eq!(shown, message);
+    }
+    assert_eq!(
+        note("return { note = select(2, pcall(ctx.emit, '/no')) }"),
+        denied
+    );
+}
+
+#[test]
+fn a_breach_names_the_setting_that_binds() {
+    let spin = handler("while true do end");
+    for (policy_ms, event_ms, advice) in [
+        (None, 50, "50ms (raise timeout.event_ms in its agent.yaml)"),
+        (
+            Some(60_000),
+            50,
+            "50ms (raise timeout.event_ms in its agent.yaml)",
+        ),
+        (
+            Some(50),
+            60_000,
+            "50ms (raise it with --timeout, or limits.timeout in a policy)",
+        ),
+    ] {
+        let limits = ResourceLimits::none().with_timeout(policy_ms.map(Duration::from_millis));
+        let settings = format!("{SETTINGS}\ntimeout: {{event_ms: {event_ms}}}");
+        let mut report = report_with(&spin, &settings, |bus| bus.limits(limits));
+        let error = report.runs.remove(0).error.unwrap();
+        assert!(error.message.ends_with(advice), "{error}");
+    }
+    let mut shadow = shadow_load("g", &[("a", Script::from_source(spin))]).unwrap();
+    let message = shadow.scripts.remove(0).message.unwrap();
+    assert!(
+        message.ends_with("(a shadow load's limits are fixed)"),
+        "{message}"
+    );
+}
+
+#[test]
+fn a_script_version_that_is_no_id_gives_way_to_the_scripts_hash() {
+    let generation = |version: &str| {
+        let settings = format!("{SETTINGS}\nscript_version: {version}");
+        let mut report = report_with(TRIVIAL, &settings, |bus| bus);
+        report.runs.remove(0).generation_id.unwrap()
+    };
+    assert_eq!(generation("v1.2"), "v1.2");
+    assert_eq!(generation("1.2+build 7"), generation("null"));
+}
