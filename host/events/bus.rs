@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use super::agent::{Agent, Errand};
 use super::capabilities::Capabilities;
@@ -13,7 +12,7 @@ use super::records::Place;
 use super::store::{Changes, Job, RETRIES};
 use super::{
     AgentState, DeadLetter, Error, ErrorKind, Event, Invocation, MemorySnapshot, Project, Result,
-    RunRecord, RunStatus, Store, ToolReply, ToolRequest, milliseconds,
+    RunRecord, RunStatus, Store, ToolReply, ToolRequest,
 };
 use crate::{CancelToken, Policy, ResourceLimits, Runtime};
 
@@ -29,7 +28,6 @@ pub(super) struct Shared {
     /// The enabled ones.
     pub agents: BTreeMap<String, Arc<Agent>>,
     retry_attempts: u32,
-    retry_delay: Duration,
     memory: Memory,
 }
 
@@ -54,7 +52,6 @@ impl Bus {
                 store,
                 agents: BTreeMap::new(),
                 retry_attempts: 1,
-                retry_delay: Duration::ZERO,
                 memory: Box::new(|_| MemorySnapshot::default()),
             },
         }
@@ -79,12 +76,6 @@ impl BusBuilder {
     /// How many tries a delivery gets in all, if its errors are retryable. Default and least: 1.
     pub fn retry_attempts(mut self, attempts: u32) -> Self {
         self.shared.retry_attempts = attempts;
-        self
-    }
-
-    /// Sets [`DeadLetter::retry_delay_ms`] for new dead letters. Default: 0.
-    pub fn retry_delay(mut self, delay: Duration) -> Self {
-        self.shared.retry_delay = delay;
         self
     }
 
@@ -214,7 +205,6 @@ impl Shared {
         if let Some(error) = run.error.as_ref().filter(|_| !job.event.is_replay) {
             let mut letter = DeadLetter::new(Event::clone(&job.event), error.clone());
             letter.agents.extend(run.agent_id.clone());
-            letter.retry_delay_ms = milliseconds(self.retry_delay);
             changes.letters.push(letter);
             if run.status != RunStatus::Cancelled {
                 changes.jobs.push((RETRIES.into(), job.clone()));

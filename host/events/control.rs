@@ -46,6 +46,9 @@ pub enum Command {
     /// Start this stopped agent again.
     Start(String),
     /// Shadow-load an agent's script from its file, and switch to it if it is healthy.
+    ///
+    /// Make one with [`Command::reload`].
+    #[non_exhaustive]
     Reload {
         /// The agent.
         agent_id: String,
@@ -54,6 +57,16 @@ pub enum Command {
     },
     /// Finish the deliveries that are running, and end.
     Shutdown,
+}
+
+impl Command {
+    /// A [`Reload`](Self::Reload) with these fields.
+    pub fn reload(agent_id: impl Into<String>, generation_id: Option<String>) -> Self {
+        Self::Reload {
+            agent_id: agent_id.into(),
+            generation_id,
+        }
+    }
 }
 
 /// One worker's answer to a [`Command`].

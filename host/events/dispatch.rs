@@ -90,13 +90,18 @@ impl Bus {
     }
 
     /// Redrives each dead letter that is due and has never been replayed, and runs the replay.
-    pub fn retry_tick(&self) -> Result<Vec<Retry>> {
+    ///
+    /// `cancel` cancels the handlers, and the letters that have not been reached are left as they are.
+    pub fn retry_tick(&self, cancel: &CancelToken) -> Result<Vec<Retry>> {
         let (store, mut retries) = (&self.0.store, Vec::new());
         for letter in store.dead_letters()? {
+            if cancel.is_cancelled() {
+                break;
+            }
             retries.push(block_on(async {
                 let (skipped, replay) = match store.retry(&letter, Routing::ByCaller).await? {
                     Ok((sequence, event)) => {
-                        let report = self.run_chain(sequence, event, &CancelToken::new()).await?;
+                        let report = self.run_chain(sequence, event, cancel).await?;
                         (None, Some(report))
                     }
                     Err(skip) => (Some(skip), None),

@@ -80,7 +80,9 @@ pub struct Event {
     /// When it was made, and what it belongs to.
     pub metadata: Metadata,
     /// How many `ctx.emit` calls led to it.
+    #[serde(skip)]
     pub(super) depth: u32,
+    #[serde(skip)]
     pub(super) is_replay: bool,
 }
 

@@ -42,6 +42,12 @@ impl Record {
         let all = |place: &Place| places.len() >= place.of;
         places.first().is_some_and(all)
     }
+
+    /// Whether it is acked, with no delivery still to end that could change that.
+    pub(super) fn is_handled(&self) -> bool {
+        let is_by_hand = self.runs.iter().all(|run| run.place.is_none());
+        self.status == RecordStatus::Acked && (is_by_hand || self.is_finished())
+    }
 }
 
 /// How a record stands.
@@ -97,6 +103,7 @@ pub struct RunRecord {
     /// What its tries used.
     pub usage: RunUsage,
     /// `None` for an outcome that the host recorded by hand.
+    #[serde(skip)]
     pub(super) place: Option<Place>,
 }
 
@@ -252,7 +259,7 @@ pub struct DeadLetter {
     pub agents: Vec<String>,
     /// How many times it has been redriven.
     pub replay_count: u32,
-    /// What each redrive adds to the back-off.
+    /// What each redrive adds to the back-off. It is 0 in the letters that a bus makes.
     pub retry_delay_ms: u64,
     /// The back-off, counted from the last redrive.
     pub next_attempt_after_ms: u64,

@@ -70,9 +70,6 @@ pub struct BusFlags {
     /// How many tries a delivery gets in all, if its errors are retryable
     #[arg(long, value_name = "N", default_value_t = 1)]
     retry_attempts: u32,
-    /// What each redrive adds to a new dead letter's back-off
-    #[arg(long, value_name = "TIME", default_value = "0s")]
-    retry_delay: Interval,
     #[command(flatten)]
     policy: PolicyFlags,
 }
@@ -88,9 +85,7 @@ impl BusFlags {
     }
 
     pub fn builder(&self, project: Project, store: Store) -> BusBuilder {
-        Bus::builder(project, store)
-            .retry_attempts(self.retry_attempts)
-            .retry_delay(self.retry_delay.0.unwrap_or_default())
+        Bus::builder(project, store).retry_attempts(self.retry_attempts)
     }
 }
 

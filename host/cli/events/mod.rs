@@ -28,7 +28,7 @@ pub struct Args {
 enum Action {
     /// Check the project's files
     Validate,
-    /// Summarise a store, without writing to it
+    /// Summarise a store and list its dead letters, without writing to it
     Inspect,
     /// Publish an event for a worker to handle
     Emit(EventFlags),
@@ -59,8 +59,13 @@ enum Action {
     Logs { event: String },
     /// Cancel an event's running and waiting deliveries
     Cancel { event: String },
-    /// Publish a dead letter's event again, or every one's
-    Redrive { event: Option<String> },
+    /// Publish a dead letter's event again, or that of each one that has not been recovered
+    Redrive {
+        event: Option<String>,
+        /// Repeat the recovered ones too
+        #[arg(long, conflicts_with = "event")]
+        all: bool,
+    },
     /// Have an agent finish the events it has, and stop
     Drain { agent: String },
     /// Start a stopped agent again
@@ -97,10 +102,7 @@ pub fn main(args: &Args) -> Finished {
                 vec![format!("valid; agents: {}", agents.join(", "))]
             })
         }
-        Action::Inspect => {
-            let summary = out.checked(place.read_only_store().and_then(|store| store.summary()))?;
-            out.print(&summary, || show::summary(&summary))
-        }
+        Action::Inspect => inspect(place, out),
         Action::Emit(event) => {
             let event = event.to_event()?;
             let receipt = out.checked(place.store().and_then(|store| store.publish(&event)))?;
@@ -137,14 +139,15 @@ pub fn main(args: &Args) -> Finished {
                 show::logs(&record, invoked.as_ref(), letter.as_ref())
             })
         }
-        Action::Redrive { event } => {
+        Action::Redrive { event, all } => {
             let receipts = out.checked(place.existing_store().and_then(|store| match event {
                 Some(id) => Ok(vec![store.redrive(id)?]),
-                None => store.redrive_all(),
+                None if *all => store.redrive_all(),
+                None => redrive_unrecovered(&store),
             }))?;
             out.print(&json!({ "receipts": receipts }), || {
                 match receipts.is_empty() {
-                    true => vec!["there are no dead letters".into()],
+                    true => vec!["no dead letter needs a redrive".into()],
                     false => receipts.iter().map(show::receipt).collect(),
                 }
             })
@@ -159,14 +162,43 @@ pub fn main(args: &Args) -> Finished {
             command(Command::Start(agent.clone()), format!("started {agent}"))
         }
         Action::Reload { agent, generation } => {
-            let reload = Command::Reload {
-                agent_id: agent.clone(),
-                generation_id: generation.clone(),
-            };
+            let reload = Command::reload(agent, generation.clone());
             command(reload, format!("reloaded {agent}"))
         }
         Action::Shutdown => command(Command::Shutdown, "stopped".into()),
     }
+}
+
+fn inspect(place: &Place, out: show::Output) -> Finished {
+    #[derive(serde::Serialize)]
+    struct Inspected<'a> {
+        #[serde(flatten)]
+        summary: &'a events::Summary,
+        letters: &'a [show::Letter],
+    }
+
+    let store = out.checked(place.read_only_store())?;
+    let (summary, letters) = (
+        &out.checked(store.summary())?,
+        &out.checked(letters(&store))?,
+    );
+    out.print(&Inspected { summary, letters }, || {
+        show::summary(summary, letters)
+    })
+}
+
+fn letters(store: &Store) -> events::Result<Vec<show::Letter>> {
+    let listed = |letter| Ok(show::Letter::new(store.is_recovered(&letter)?, letter));
+    store.dead_letters()?.into_iter().map(listed).collect()
+}
+
+fn redrive_unrecovered(store: &Store) -> events::Result<Vec<events::Receipt>> {
+    let waiting = letters(store)?
+        .into_iter()
+        .filter(|letter| !letter.recovered);
+    waiting
+        .map(|letter| store.redrive(&letter.event_id))
+        .collect()
 }
 
 fn exit_code(succeeded: bool) -> ExitCode {
@@ -205,9 +237,10 @@ fn run(
             .runtime(&runtime)
             .build(),
     )?;
-    let report = &out.checked(bus.run_with_cancel(event, &on_signal()?))?;
+    let cancel = on_signal()?;
+    let report = &out.checked(bus.run_with_cancel(event, &cancel))?;
     let retries = &match redrive {
-        true => out.checked(bus.retry_tick())?,
+        true => out.checked(bus.retry_tick(&cancel))?,
         false => Vec::new(),
     };
     out.print(&Ran { report, retries }, || show::ran(report, retries))?;

@@ -179,7 +179,46 @@ pub fn status(workers: &[WorkerStatus], backlog: &BTreeMap<String, u64>) -> Vec<
     lines
 }
 
-pub fn summary(summary: &Summary) -> Vec<String> {
+/// A dead letter as `inspect` lists it, without its payload.
+#[derive(Serialize)]
+pub struct Letter {
+    pub event_id: String,
+    topic: String,
+    agents: Vec<String>,
+    reason: events::Error,
+    replay_count: u32,
+    pub recovered: bool,
+}
+
+impl Letter {
+    pub fn new(recovered: bool, letter: DeadLetter) -> Self {
+        Self {
+            event_id: letter.event.event_id,
+            topic: letter.event.topic,
+            agents: letter.agents,
+            reason: letter.reason,
+            replay_count: letter.replay_count,
+            recovered,
+        }
+    }
+
+    fn line(&self) -> String {
+        let state = if self.recovered { "recovered" } else { "open" };
+        let agents = match self.agents.is_empty() {
+            true => "(nobody)".into(),
+            false => self.agents.join(", "),
+        };
+        format!(
+            "  {} {} ({state}, redrives: {}) {agents}: {}",
+            self.event_id,
+            self.topic,
+            self.replay_count,
+            error(&self.reason)
+        )
+    }
+}
+
+pub fn summary(summary: &Summary, letters: &[Letter]) -> Vec<String> {
     let counts = vec![
         format!(
             "records: {} ({} appended, {} acked, {} failed)",
@@ -187,7 +226,8 @@ pub fn summary(summary: &Summary) -> Vec<String> {
         ),
         format!("dead letters: {}", summary.dead_letters),
     ];
-    [counts, status(&summary.workers, &summary.backlog)].concat()
+    let letters = letters.iter().map(Letter::line).collect();
+    [counts, letters, status(&summary.workers, &summary.backlog)].concat()
 }
 
 pub fn replies(replies: &[Reply], done: &str) -> Vec<String> {

@@ -50,6 +50,21 @@ impl Store {
         Ok(letters)
     }
 
+    /// Whether a dead letter's event, or any replay of it, has been handled by all of its agents.
+    pub fn is_recovered(&self, letter: &DeadLetter) -> Result<bool> {
+        block_on(async {
+            for number in (1..=letter.replay_count).rev() {
+                match self.try_find(&replay_id(letter, number)).await? {
+                    Some(replay) if replay.is_handled() => return Ok(true),
+                    Some(_) => {}
+                    None => break,
+                }
+            }
+            let record = self.try_find(&letter.event.event_id).await?;
+            Ok(record.is_some_and(|record| record.is_handled()))
+        })
+    }
+
     /// Publishes a dead letter's event again, as `<id>:replay-<n>`. The letter stays.
     pub fn redrive(&self, event_id: &str) -> Result<Receipt> {
         loop {
@@ -62,7 +77,7 @@ impl Store {
         }
     }
 
-    /// [Redrives](Self::redrive) every dead letter.
+    /// [Redrives](Self::redrive) every dead letter, [recovered](Self::is_recovered) or not.
     pub fn redrive_all(&self) -> Result<Vec<Receipt>> {
         let letters = self.dead_letters()?.into_iter();
         letters
@@ -133,6 +148,10 @@ impl Store {
             .with_target(original.target.clone());
         event.payload.clone_from(&original.payload);
         event.is_replay = true;
+        // Only the log keeps the depth, without which a replay would get round its limit.
+        if let Some((_, logged)) = self.backend.find(&original.event_id).await? {
+            event.depth = logged.depth;
+        }
         let mut sequences = self
             .writable()?
             .append(vec![event.clone()], routing)

@@ -4,6 +4,7 @@ mod backend;
 mod letters;
 mod nats;
 mod sqlite;
+mod stored;
 
 use std::collections::BTreeMap;
 use std::path::Path;

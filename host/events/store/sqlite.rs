@@ -14,6 +14,7 @@ use super::backend::{
     Backend, Changes, Counts, Edit, FORMAT, Job, ROUTER, Routing, Table, decode, encode,
     other_format,
 };
+use super::stored::{StoredEvent, StoredRun};
 use crate::events::error::{internal, invalid};
 use crate::events::records::Place;
 use crate::events::{Error, ErrorKind, Event, Result, RunRecord, lock};
@@ -226,7 +227,8 @@ fn blob(row: &Row) -> Attempt<Vec<u8>> {
 
 /// From a row that starts with `event, sequence`.
 fn log_entry(row: &Row) -> Attempt<(u64, Event)> {
-    Ok((unsigned(row, 1)?, decode(&blob(row)?)?))
+    let stored: StoredEvent = decode(&blob(row)?)?;
+    Ok((unsigned(row, 1)?, stored.into_event()))
 }
 
 fn enqueue(connection: &Connection, queue: &str, sequence: u64, place: Place) -> Attempt<()> {
@@ -242,7 +244,8 @@ fn enqueue(connection: &Connection, queue: &str, sequence: u64, place: Place) ->
 
 fn append(connection: &Connection, event: &Event, routing: Routing) -> Attempt<Option<u64>> {
     let sql = "INSERT OR IGNORE INTO events (event_id, event) VALUES (?, ?)";
-    if execute(connection, sql, (&event.event_id, encode(event)?))? == 0 {
+    let stored = encode(&StoredEvent::new(event))?;
+    if execute(connection, sql, (&event.event_id, stored))? == 0 {
         return Ok(None);
     }
     let sequence = connection.last_insert_rowid().unsigned_abs();
@@ -283,8 +286,8 @@ impl Backend for Sqlite {
 
     async fn runs(&self, sequence: u64) -> Result<Vec<RunRecord>> {
         let sql = "SELECT run FROM runs WHERE sequence = ?";
-        self.select(sql, (signed(sequence),), |row| Ok(decode(&blob(row)?)?))
-            .await
+        let run = |row: &Row| Ok(decode::<StoredRun>(&blob(row)?)?.into_run());
+        self.select(sql, (signed(sequence),), run).await
     }
 
     async fn counts(&self) -> Result<Counts> {
@@ -367,7 +370,8 @@ impl Backend for Sqlite {
                 append(connection, event, Routing::ByWorker)?;
             }
             for (sequence, run) in &shared.runs {
-                let row = (signed(*sequence), run.key(), run.is_handled(), encode(run)?);
+                let stored = encode(&StoredRun::new(run))?;
+                let row = (signed(*sequence), run.key(), run.is_handled(), stored);
                 execute(connection, "REPLACE INTO runs VALUES (?, ?, ?, ?)", row)?;
             }
             for (queue, job) in &shared.jobs {

@@ -1,8 +1,11 @@
 //! The `events` commands that need no worker.
 
+use std::process::Stdio;
+
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
-use super::rig::{BROKEN, Rig, SPINNER, TRIVIAL};
+use super::rig::{BROKEN, Process, Rig, SPINNER, TRIVIAL, UNLIMITED, eventually};
 use crate::support::{Scratch, repository};
 
 #[test]
@@ -86,6 +89,7 @@ fn bad_usage_exits_with_2_and_publishes_nothing() {
     let rig = Rig::sqlite();
     for (args, words) in [
         ("emit a", "invalid topic"),
+        ("run /a --retry-delay 1s", "unexpected argument"),
         ("emit /a --event-id é", "invalid event id"),
         ("emit /a --payload-bytes-hex f", "--payload-bytes-hex"),
         (
@@ -149,4 +153,31 @@ fn a_scripts_text_cannot_forge_a_line_or_steer_the_terminal() {
         shown.lines().nth(1),
         Some("  a: handled: x\\n  b: handled\\u{1b}[2J")
     );
+}
+
+#[test]
+fn a_signal_ends_run_whether_it_comes_before_or_during_the_redrive() {
+    let fails_then_spins =
+        "function on_event(_, ctx) assert(ctx.trace.causation_id) while true do end end";
+    for (script, awaited, records) in [(SPINNER, "e", 1), (fails_then_spins, "e:replay-1", 2)] {
+        let rig = Rig::sqlite();
+        let store = rig.agent("a", script).route_all_to("a").store();
+        let words = "events run /a --event-id e --payload spin --redrive --store events.db";
+        let mut command = rig.files.command(&words.split(' ').collect::<Vec<_>>());
+        let mut run = Process(
+            command
+                .args(UNLIMITED)
+                .stdout(Stdio::null())
+                .spawn()
+                .unwrap(),
+        );
+        eventually("the event is published", || store.record(awaited).ok());
+        kill_process(Pid::from_child(&run.0), Signal::TERM).unwrap();
+        assert_eq!(run.exit_code(), Some(1));
+        assert_eq!(
+            store.record(awaited).unwrap().runs[0].status.to_string(),
+            "cancelled"
+        );
+        assert_eq!(store.summary().unwrap().records, records);
+    }
 }

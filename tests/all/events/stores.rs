@@ -1,11 +1,12 @@
 //! The log, routing, dead letters and retries, on both stores.
 
-use std::time::Duration;
-
+use airsl_wasm::CancelToken;
 use airsl_wasm::events::{
     DeadLetter, ErrorKind, Event, MAX_PAYLOAD_BYTES, Payload, RecordStatus, Report, RunStatus,
     Skip, Store, Target,
 };
+
+use serde_json::json;
 
 use super::rig::{BROKEN, Rig, TRIVIAL};
 
@@ -18,6 +19,8 @@ on_both_stores!(
     refused_deliveries_are_dead_lettered_and_stop_no_others,
     a_redrive_publishes_a_child_and_keeps_the_letter,
     a_retry_tick_replays_a_letter_once_or_says_why_not,
+    dead_letters_are_listed_and_recovered_ones_are_redriven_only_on_request,
+    a_replay_keeps_its_depth_and_no_private_field_reaches_json,
 );
 
 fn event(id: &str) -> Event {
@@ -185,19 +188,18 @@ fn refused_deliveries_are_dead_lettered_and_stop_no_others(rig: &Rig) {
 
 fn a_redrive_publishes_a_child_and_keeps_the_letter(rig: &Rig) {
     rig.agent("a", BROKEN).route_all_to("a");
-    let bus = rig
-        .builder()
-        .retry_delay(Duration::from_secs(3600))
-        .build()
-        .unwrap();
+    let bus = rig.bus();
     let id = "x".repeat(128);
     let mut original = event(&id)
         .with_text("hi")
         .with_target(Target::Agent("a".into()));
     original.metadata.request_id = Some("req".into());
+    let store = rig.store();
+    let mut letter = DeadLetter::new(original.clone(), ErrorKind::Internal.because("no"));
+    letter.retry_delay_ms = 3_600_000;
+    store.add_dead_letter(letter).unwrap();
     bus.run(original.clone()).unwrap();
 
-    let store = rig.store();
     assert_eq!(
         store.redrive(&id).unwrap().event_id,
         format!("{id}:replay-1")
@@ -220,7 +222,7 @@ fn a_redrive_publishes_a_child_and_keeps_the_letter(rig: &Rig) {
         (2, 7_200_000)
     );
     assert_eq!(
-        bus.retry_tick().unwrap()[0].skipped,
+        bus.retry_tick(&CancelToken::new()).unwrap()[0].skipped,
         Some(Skip::RedriveNotDue)
     );
 }
@@ -248,14 +250,14 @@ fn a_retry_tick_replays_a_letter_once_or_says_why_not(rig: &Rig) {
             ))
             .unwrap();
     }
-    let first = bus.retry_tick().unwrap();
+    let first = bus.retry_tick(&CancelToken::new()).unwrap();
     let replays: Vec<_> = first
         .iter()
         .map(|retry| Some(retry.replay.as_ref()?.is_handled()))
         .collect();
     assert_eq!(replays, [Some(true), Some(false), None, None, None]);
     let second: Vec<_> = bus
-        .retry_tick()
+        .retry_tick(&CancelToken::new())
         .unwrap()
         .iter()
         .map(|retry| retry.skipped.unwrap())
@@ -269,6 +271,80 @@ fn a_retry_tick_replays_a_letter_once_or_says_why_not(rig: &Rig) {
     ];
     assert_eq!(second, expected);
     assert_eq!(store.dead_letters().unwrap().len(), 5);
+}
+
+fn dead_letters_are_listed_and_recovered_ones_are_redriven_only_on_request(rig: &Rig) {
+    let script = "function on_event(e, ctx) if not (e.payload and ctx.trace.causation_id) then error('no', 0) end return {} end";
+    rig.agent("a", script).route_all_to("a");
+    let events = [event("1-heals").with_text("x"), event("2-stays")];
+    rig.store().publish_all(&events).unwrap();
+    rig.serve_until_idle();
+    let listed = rig.events(&["inspect"]).ok();
+    assert_eq!(
+        listed.lines().skip(1).take(3).collect::<Vec<_>>(),
+        [
+            "dead letters: 2",
+            "  1-heals /a (recovered, redrives: 1) a: lua_runtime_error: no",
+            "  2-stays /a (open, redrives: 1) a: lua_runtime_error: no",
+        ]
+    );
+    let mut letter = rig.json(&["inspect"])["letters"][0].take();
+    assert_eq!(letter["reason"].take()["message"], "no");
+    assert_eq!(
+        letter,
+        json!({ "event_id": "1-heals", "topic": "/a", "agents": ["a"], "reason": null, "replay_count": 1, "recovered": true })
+    );
+
+    assert_eq!(
+        rig.events(&["redrive"]).ok(),
+        "2-stays:replay-2 /a (sequence 5)\n"
+    );
+    assert_eq!(
+        rig.events(&["redrive", "--all"]).ok(),
+        "1-heals:replay-2 /a (sequence 6)\n2-stays:replay-3 /a (sequence 7)\n"
+    );
+    // A later replay does not undo a recovery.
+    assert_eq!(
+        rig.events(&["redrive"]).ok(),
+        "2-stays:replay-4 /a (sequence 8)\n"
+    );
+    rig.store().ack("2-stays:replay-4", "a").unwrap();
+    assert_eq!(
+        rig.events(&["redrive"]).ok(),
+        "no dead letter needs a redrive\n"
+    );
+    rig.events(&["redrive", "1-heals", "--all"])
+        .fails(2, &["cannot be used with"]);
+}
+
+fn a_replay_keeps_its_depth_and_no_private_field_reaches_json(rig: &Rig) {
+    let script = "function on_event(_, ctx) ctx.emit('/a') return {} end";
+    rig.agent_with("a", script, "enabled: true\npermissions: {emit: [/a]}")
+        .route_all_to("a");
+    let store = rig.store();
+    store.publish(&event("first")).unwrap();
+    rig.serve_until_idle();
+    let records = store.read(1, 100).unwrap();
+    assert_eq!(records.len(), 10);
+    let refusal = records[9].runs[0].error.as_ref().unwrap();
+    assert!(refusal.message.contains("at most 8 deep"), "{refusal}");
+
+    let shown = json!(records[9]);
+    let keys: Vec<_> = shown["event"].as_object().unwrap().keys().collect();
+    assert_eq!(keys.len(), 5, "{keys:?}");
+    assert_eq!(shown["runs"][0].get("place"), None);
+    let read: Event = serde_json::from_value(json!(records[0].event)).unwrap();
+    assert_eq!(read, records[0].event);
+}
+
+#[test]
+fn a_cancelled_retry_tick_replays_nothing() {
+    let (rig, cancel) = (Rig::sqlite(), CancelToken::new());
+    let bus = rig.agent("a", BROKEN).route_all_to("a").bus();
+    bus.run(event("one")).unwrap();
+    cancel.cancel();
+    assert!(bus.retry_tick(&cancel).unwrap().is_empty());
+    assert_eq!(rig.store().dead_letters().unwrap()[0].replay_count, 0);
 }
 
 #[test]

@@ -26,6 +26,7 @@ use super::CONCURRENCY;
 use super::backend::{
     Backend, Changes, Counts, Edit, Job, ROUTER, Routing, Table, decode, encode, typed_edit,
 };
+use super::stored::{StoredEvent, StoredRun};
 use crate::events::records::Place;
 use crate::events::{Error, ErrorKind, Event, Result, RunRecord, lock};
 
@@ -61,14 +62,14 @@ struct Held {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Logged<E> {
-    event: E,
+struct Logged<'a> {
+    event: StoredEvent<'a>,
     routing: Routing,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Queued<E> {
-    event: E,
+struct Queued<'a> {
+    event: StoredEvent<'a>,
     sequence: u64,
     place: Place,
 }
@@ -78,7 +79,7 @@ fn unavailable(cause: impl std::fmt::Display) -> Error {
 }
 
 fn logged_event(payload: &[u8]) -> Result<Event> {
-    decode(payload).map(|logged: Logged<Event>| logged.event)
+    decode(payload).map(|logged: Logged| logged.event.into_event())
 }
 
 /// A batch whose end the server never sends would otherwise be waited for without limit.
@@ -153,8 +154,9 @@ impl Nats {
 
     async fn record_runs(&self, sequence: u64, runs: Vec<&RunRecord>) -> Result<()> {
         for run in &runs {
+            let stored = encode(&StoredRun::new(run))?;
             self.runs
-                .put(&format!("{sequence} {}", run.key()), encode(run)?)
+                .put(&format!("{sequence} {}", run.key()), stored)
                 .await?;
         }
         let new: Outcomes = runs
@@ -184,8 +186,12 @@ impl Nats {
 impl Backend for Nats {
     async fn append(&self, events: Vec<Event>, routing: Routing) -> Result<Vec<Option<u64>>> {
         let message = |event: &Event| {
+            let logged = Logged {
+                event: StoredEvent::new(event),
+                routing,
+            };
             let message = PublishMessage::build()
-                .payload(encode(&Logged { event, routing })?.into())
+                .payload(encode(&logged)?.into())
                 .expected_last_subject_sequence(0);
             Ok((self.subject("log", &event.event_id), message))
         };
@@ -225,7 +231,8 @@ impl Backend for Nats {
         let mut runs = Vec::new();
         for key in outcomes.unwrap_or_default().into_keys() {
             let run = self.runs.get(&format!("{sequence} {key}")).await?;
-            runs.extend(run.as_deref().map(decode::<RunRecord>).transpose()?);
+            let stored = run.as_deref().map(decode).transpose()?;
+            runs.extend(stored.map(StoredRun::into_run));
         }
         Ok(runs)
     }
@@ -262,18 +269,18 @@ impl Backend for Nats {
         let mut taken = Vec::new();
         for message in self.pull(queue, limit).await? {
             let job = if queue == ROUTER {
-                let logged: Logged<Event> = decode(&message.payload)?;
+                let logged: Logged = decode(&message.payload)?;
                 if logged.routing == Routing::ByCaller {
                     message.ack().await.map_err(unavailable)?;
                     continue;
                 }
                 Job::new(
                     message.info().map_err(unavailable)?.stream_sequence,
-                    logged.event,
+                    logged.event.into_event(),
                 )
             } else {
-                let queued: Queued<Event> = decode(&message.payload)?;
-                Job::new(queued.sequence, queued.event).at(queued.place)
+                let queued: Queued = decode(&message.payload)?;
+                Job::new(queued.sequence, queued.event.into_event()).at(queued.place)
             };
             taken.push((job, message.split().1));
         }
@@ -302,7 +309,7 @@ impl Backend for Nats {
 
         let mut messages = Vec::new();
         for (queue, job) in &changes.jobs {
-            let (event, sequence, place) = (&*job.event, job.sequence, job.place);
+            let (event, sequence, place) = (StoredEvent::new(&job.event), job.sequence, job.place);
             // The server drops the copy that routing an event twice would make.
             let message = PublishMessage::build()
                 .message_id(format!("{sequence}-{}-{}", place.index, token(queue)))
