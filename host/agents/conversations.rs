@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use rusqlite::{Connection, OptionalExtension, TransactionBehavior, params};
 use serde::{Deserialize, Serialize};
 
-use super::{AgentError, Message, async_trait, lock};
+use super::{AgentError, Message, Role, async_trait, lock};
 use crate::HostResult;
 
 const SCHEMA_VERSION: i64 = 1;
@@ -112,12 +112,15 @@ pub trait ConversationStore: Send + Sync {
             .count() as u64)
     }
 
-    /// When the last message was stored. The scheduler asks on every tick.
+    /// When the last message that is not a system one was stored. The scheduler asks on every tick.
+    ///
+    /// Notifications must not count, or idle entries that report would re-arm each other for ever.
     async fn latest(&self, id: &str) -> HostResult<Option<SystemTime>> {
         Ok(self
             .messages(id)
             .await?
-            .pop()
+            .iter()
+            .rfind(|stored| stored.message.role != Role::System)
             .map(|stored| stored.created_at))
     }
 }
@@ -283,8 +286,9 @@ impl ConversationStore for SqliteConversations {
 
     async fn latest(&self, id: &str) -> HostResult<Option<SystemTime>> {
         self.with(id, |db, id| {
-            let query =
-                "SELECT created_us FROM messages WHERE session_id = ? ORDER BY id DESC LIMIT 1";
+            let query = "SELECT created_us FROM messages
+                         WHERE session_id = ? AND message ->> 'role' != 'system'
+                         ORDER BY id DESC LIMIT 1";
             Ok(db
                 .query_row(query, [id], |row| row.get(0))
                 .optional()?

@@ -31,7 +31,7 @@ pub struct CrontabEntry {
 pub enum Trigger {
     /// At the times of a five-field cron expression, in UTC.
     Cron(String),
-    /// Once for each active conversation that has been quiet for this long.
+    /// Once for each active conversation that has had only system messages for this long.
     Idle(Duration),
 }
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use super::state::Saved;
-use super::{AgentError, AgentHost, CrontabEntry, EventKind, Result, Role, RunRequest, Trigger};
+use super::{AgentError, AgentHost, CrontabEntry, EventKind, Result, RunRequest, Trigger};
 use crate::{CancelToken, HostResult};
 
 const TICK: Duration = Duration::from_millis(250);
@@ -131,19 +131,9 @@ impl Scheduler {
             if cancel.is_cancelled() || served.get(key.clone()).await? == Some(stamp(latest)) {
                 continue;
             }
-            served.set(key.clone(), stamp(latest)).await?;
+            served.set(key, stamp(latest)).await?;
             self.start(RunRequest::new(agent).with_trigger(&id).with_cancel(cancel))
                 .await;
-            // The run's own report must not re-arm the entry, or it would repeat for ever.
-            let mut since = store.messages(&id).await?;
-            since.retain(|stored| stored.created_at > latest);
-            if let Some(last) = since.last().filter(|_| {
-                since
-                    .iter()
-                    .all(|stored| stored.message.role == Role::System)
-            }) {
-                served.set(key, stamp(last.created_at)).await?;
-            }
         }
         Ok(())
     }

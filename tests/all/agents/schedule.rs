@@ -157,3 +157,23 @@ async fn a_change_reloads_after_half_a_second_and_a_broken_file_keeps_the_old_sc
     assert_eq!(fixture.tick(&mut scheduler, "08:04:01").await, NONE);
     assert_eq!(fixture.tick(&mut scheduler, "08:05:00").await, NONE);
 }
+
+#[tokio::test]
+async fn idle_entries_that_report_neither_rearm_nor_delay_each_other() {
+    let fixture = Fixture::with("");
+    for name in ["b", "c"] {
+        fixture.agent(
+            name,
+            "post_completion = function(ctx) ctx:notify_active_sessions('news') end",
+        );
+    }
+    fixture.crontab("{ run = 'b', idle_minutes = 10 }, { run = 'c', idle_minutes = 15 }");
+    fixture.run([]).await.unwrap();
+    fixture.shared().started.clear();
+    let mut scheduler = Scheduler::load(&fixture.host()).await.unwrap();
+    assert_eq!(fixture.tick(&mut scheduler, "08:10:00").await, ["b"]);
+    assert_eq!(fixture.tick(&mut scheduler, "08:15:00").await, ["c"]);
+    for clock in ["08:30:00", "09:00:00", "12:00:00"] {
+        assert_eq!(fixture.tick(&mut scheduler, clock).await, NONE);
+    }
+}
