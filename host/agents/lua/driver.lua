@@ -90,9 +90,12 @@ local function checked(name, ok, result)
   if message:gsub("^memory error: ", "") == "not enough memory" then
     error(result, 0)
   end
+  if message:sub(1, #name + 2) ~= name .. ": " then
+    message = name .. ": " .. message
+  end
   -- After a tail call the caller is this file, whose lines mean nothing to an agent's author.
   local _, position = pcall(error, "", 3)
-  error(position:gsub("^ghost:.*", "") .. name .. ": " .. message, 0)
+  error(position:gsub("^ghost:.*", "") .. message, 0)
 end
 
 local function encode(value)
@@ -119,8 +122,15 @@ local function read_inside(folder, path)
   return (fs.read(real):gsub("^\u{FEFF}", ""))
 end
 
+local function exists(path)
+  -- A path that may not be looked at is left for the read to refuse.
+  local ok, found = pcall(fs.exists, place.workspace .. "/" .. path)
+  return ok and found
+end
+
 local function read_skill(name)
-  local text = read_inside(place.workspace, "skills/" .. name .. "/skill.md")
+  local lower, upper = "skills/" .. name .. "/skill.md", "skills/" .. name .. "/SKILL.md"
+  local text = read_inside(place.workspace, not exists(lower) and exists(upper) and upper or lower)
   if not text:find("^%-%-%-[ \t\r]*\n") then
     return text
   end
@@ -147,14 +157,14 @@ local function ask(name, ...)
   return unwrap(name, pcall(host[name], ...))
 end
 
-local function as_string(value)
-  return type(value) == "number" and tostring(value) or value
-end
-
 local methods = {}
 
 function methods.set(key, value)
-  return ask("set", plain(key), as_string(value))
+  -- The host would take a list of small integers for bytes.
+  if type(value) ~= "string" and type(value) ~= "number" then
+    return checked("ctx:set", false, "bad argument #2: expected a string, got " .. type(value))
+  end
+  return ask("set", plain(key), tostring(value))
 end
 
 function methods.call_tools(calls)
@@ -279,8 +289,17 @@ function driver.load(given)
     end
     config[field] = whole(agent[field])
   end
+  if type(config.compaction) == "table" then
+    config.compaction = {}
+    for key, value in next, agent.compaction do
+      config.compaction[key] = whole(value)
+    end
+  end
   config.reasoning_effort = type(agent.reasoning_effort) == "string" and agent.reasoning_effort or nil
   for _, hook in ipairs({ "build", "pre_turn", "on_end_turn", "post_completion", "on_resume", "should_trigger" }) do
+    if agent[hook] and type(agent[hook]) ~= "function" then
+      error(("`%s` must be a function, not a %s"):format(hook, type(agent[hook])), 0)
+    end
     config["has_" .. hook] = type(agent[hook]) == "function"
   end
   return plain(config)

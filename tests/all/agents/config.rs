@@ -85,6 +85,18 @@ async fn a_load_error_names_its_cause() {
     for (fields, expected) in [
         ("tools = 'shell'", "tools: invalid type"),
         ("skills = print", "`skills` cannot be a function"),
+        (
+            "pre_turn = 'soon'",
+            "`pre_turn` must be a function, not a string",
+        ),
+        (
+            "on_resume = {}",
+            "`on_resume` must be a function, not a table",
+        ),
+        (
+            "compaction = { keep_window = 1.5 }",
+            "compaction.keep_window: invalid type",
+        ),
         ("name = nil", "missing field `name`"),
         ("max_iterations = -1", "max_iterations: invalid value"),
         (
@@ -159,4 +171,58 @@ async fn conversations_from_a_newer_version_are_refused() {
             .unwrap();
     database.pragma_update(None, "user_version", 2).unwrap();
     assert_fails(fixture.run([]).await, "its schema version is 2");
+}
+
+#[tokio::test]
+async fn a_whole_float_counts_as_an_integer_in_compaction() {
+    let fixture = Fixture::with(
+        "compaction = { threshold = 1.0, mask_preview_chars = 400 / 2, keep_window = 2 ^ 3 }",
+    );
+    assert_eq!(
+        json!(fixture.host().config("a").await.unwrap().compaction),
+        json!({ "threshold": 1.0, "mask_preview_chars": 200, "instructions": null, "keep_window": 8 })
+    );
+}
+
+#[tokio::test]
+async fn a_load_error_shows_only_the_agents_frames() {
+    let fixture = Fixture::new();
+    for (source, expected) in [
+        ("return 1", "the file must return a table"),
+        (
+            "error('no')",
+            "agents/a/agent.lua:1: no\nstack traceback:\n\t[C]: in function 'error'\n\tagents/a/agent.lua:1: in main chunk",
+        ),
+        (
+            "local _ = json.decode('')",
+            "agents/a/agent.lua:1: json.decode: invalid JSON: EOF while parsing a value at line 1 column 0\nstack traceback:\n\tagents/a/agent.lua:1: in main chunk",
+        ),
+        (
+            "return {",
+            "agents/a/agent.lua:1: unexpected symbol near <eof>",
+        ),
+    ] {
+        fixture.scratch.write("agents/a/agent.lua", source);
+        assert_eq!(
+            fixture.host().problems("a").await,
+            [format!("loading agents/a/agent.lua: {expected}")]
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_skill_may_be_spelt_in_capitals() {
+    let fixture = Fixture::with("description = load_skill('s')");
+    fixture
+        .scratch
+        .write("skills/s/SKILL.md", "---\nname: s\n---\nupper");
+    assert_eq!(
+        fixture.host().config("a").await.unwrap().description,
+        "upper"
+    );
+    fixture.scratch.write("skills/s/skill.md", "lower");
+    assert_eq!(
+        fixture.host().config("a").await.unwrap().description,
+        "lower"
+    );
 }

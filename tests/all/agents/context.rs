@@ -166,6 +166,10 @@ async fn misuse_of_ctx_raises_a_string_that_names_the_cause() {
         ("ctx.session_id = 'other'", "read-only"),
         ("ctx.get('k')", "with a colon"),
         ("ctx:set('k')", "bad argument"),
+        (
+            "ctx:set('k', { 104, 105 })",
+            "agent.lua:2: ctx:set: bad argument #2: expected a string, got table",
+        ),
         ("ctx:get('')", "a key has from 1"),
         ("for _ = 1, 33 do ctx:spawn_agent('a') end", "at most 32"),
         (
@@ -215,4 +219,5 @@ async fn a_failure_points_at_the_agents_line_and_never_at_the_drivers() {
         fixture.evaluate("return ctx:get('')").await.unwrap_err(),
         message
     );
+    assert_eq!(fixture.evaluate("error('up', 2)").await.unwrap_err(), "up");
 }
