@@ -110,15 +110,31 @@ fn wrong_result(step: &str, cause: impl std::fmt::Display) -> AgentError {
 }
 
 /// What a conversation starts from.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(expecting = "a table with `system_prompt`")]
+#[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Opening {
     /// Sent ahead of the messages on every request.
     pub system_prompt: String,
     /// Oldest first.
-    #[serde(default, deserialize_with = "list")]
     pub messages: Vec<Message>,
+}
+
+#[derive(Deserialize)]
+#[serde(expecting = "a table with `system_prompt`")]
+struct OpeningTable {
+    system_prompt: String,
+    #[serde(default, deserialize_with = "list")]
+    messages: Vec<Message>,
+}
+
+#[derive(Deserialize)]
+#[serde(expecting = "a table with `text`")]
+struct NudgeTable {
+    text: String,
+    #[serde(default)]
+    temporal_fired: bool,
+    #[serde(default)]
+    context_pressure_fired: bool,
 }
 
 #[derive(Deserialize)]
@@ -126,7 +142,7 @@ pub struct Opening {
 enum Said {
     Nil,
     String(String),
-    Table(Nudge),
+    Table(NudgeTable),
 }
 
 #[derive(Serialize)]
@@ -189,7 +205,11 @@ impl Agent {
             return Err(AgentError::Invalid("there is no `build` function".into()));
         }
         let args: BTreeMap<_, _> = self.context().session.args.clone();
-        self.driver.call("build", "build", (args,)).await
+        let built: OpeningTable = self.driver.call("build", "build", (args,)).await?;
+        Ok(Opening {
+            system_prompt: built.system_prompt,
+            messages: built.messages,
+        })
     }
 
     /// Calls `build` for the system prompt, and then lets `on_resume` add `prompt` to `history`.
@@ -207,14 +227,10 @@ impl Agent {
             .call("on_resume", "on_resume", (prompt, system_prompt, &history))
             .await?;
         let replaced = left.get("messages").is_some();
-        let opening: Opening = typed(left).map_err(|cause| wrong_result("on_resume", cause))?;
-        Ok(if replaced {
-            opening
-        } else {
-            Opening {
-                messages: history,
-                ..opening
-            }
+        let left: OpeningTable = typed(left).map_err(|cause| wrong_result("on_resume", cause))?;
+        Ok(Opening {
+            system_prompt: left.system_prompt,
+            messages: if replaced { left.messages } else { history },
         })
     }
 
@@ -254,7 +270,11 @@ impl Agent {
                 temporal_fired: false,
                 context_pressure_fired: false,
             }),
-            Some(Said::Table(nudge)) => Some(nudge),
+            Some(Said::Table(table)) => Some(Nudge {
+                text: table.text,
+                temporal_fired: table.temporal_fired,
+                context_pressure_fired: table.context_pressure_fired,
+            }),
         })
     }
 

@@ -11,7 +11,7 @@ use super::message::{is_empty_object, list, typed};
 const REASONING_EFFORTS: [&str; 4] = ["low", "medium", "high", "xhigh"];
 
 /// An agent's settings. It serializes as `agent show` prints it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct AgentConfig {
     /// What it calls itself, which need not be its folder's name.
@@ -23,16 +23,12 @@ pub struct AgentConfig {
     /// `low`, `medium`, `high` or `xhigh`.
     pub reasoning_effort: Option<String>,
     /// The most tool rounds that it asks for.
-    #[serde(default = "default_max_iterations")]
     pub max_iterations: u64,
     /// Built-in tools to offer the model.
-    #[serde(default, deserialize_with = "list")]
     pub tools: Vec<String>,
     /// Skills to offer the model.
-    #[serde(default, deserialize_with = "list")]
     pub skills: Vec<String>,
     /// In the order of their list, or else by name.
-    #[serde(deserialize_with = "custom_tools")]
     pub custom_tools: Vec<CustomTool>,
     /// Passed on to the [`Model`](super::Model).
     pub compaction: Option<Compaction>,
@@ -50,13 +46,8 @@ pub struct AgentConfig {
     pub has_should_trigger: bool,
 }
 
-fn default_max_iterations() -> u64 {
-    50
-}
-
 /// How an agent would like its history shortened. Doing so is the embedder's job.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(default, expecting = "a table")]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Compaction {
     /// The share of the context window at which to start. Default: 0.9.
@@ -93,7 +84,7 @@ pub struct CustomTool {
 
 impl AgentConfig {
     pub(super) fn parse(table: Value) -> Result<Self, String> {
-        let mut config: Self = typed(table)?;
+        let FromLua(mut config) = typed(table)?;
         config
             .reasoning_effort
             .take_if(|effort| !REASONING_EFFORTS.contains(&effort.as_str()));
@@ -136,6 +127,62 @@ impl AgentConfig {
         }
         problems
     }
+}
+
+/// Reads what the driver gives, which is not the form that the public types serialize to.
+#[derive(Deserialize)]
+#[serde(transparent)]
+struct FromLua(#[serde(with = "ConfigTable")] AgentConfig);
+
+#[derive(Deserialize)]
+#[serde(remote = "AgentConfig")]
+struct ConfigTable {
+    name: String,
+    description: String,
+    model: Option<String>,
+    reasoning_effort: Option<String>,
+    #[serde(default = "default_max_iterations")]
+    max_iterations: u64,
+    #[serde(default, deserialize_with = "list")]
+    tools: Vec<String>,
+    #[serde(default, deserialize_with = "list")]
+    skills: Vec<String>,
+    #[serde(deserialize_with = "custom_tools")]
+    custom_tools: Vec<CustomTool>,
+    #[serde(default, deserialize_with = "compaction")]
+    compaction: Option<Compaction>,
+    has_build: bool,
+    has_pre_turn: bool,
+    has_on_end_turn: bool,
+    has_post_completion: bool,
+    has_on_resume: bool,
+    has_should_trigger: bool,
+}
+
+fn default_max_iterations() -> u64 {
+    50
+}
+
+#[derive(Deserialize)]
+#[serde(expecting = "a table")]
+struct CompactionTable {
+    threshold: Option<f64>,
+    mask_preview_chars: Option<u64>,
+    instructions: Option<String>,
+    keep_window: Option<u64>,
+}
+
+fn compaction<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Compaction>, D::Error> {
+    let (table, usual) = (
+        Option::<CompactionTable>::deserialize(input)?,
+        Compaction::default(),
+    );
+    Ok(table.map(|table| Compaction {
+        threshold: table.threshold.unwrap_or(usual.threshold),
+        mask_preview_chars: table.mask_preview_chars.unwrap_or(usual.mask_preview_chars),
+        instructions: table.instructions,
+        keep_window: table.keep_window,
+    }))
 }
 
 #[derive(Deserialize)]

@@ -77,7 +77,8 @@ impl ToolCall {
         }
     }
 
-    pub(super) fn answered(&self, result: Result<String, String>) -> ToolResult {
+    /// The result of this call, from a tool's text or from why it failed.
+    pub fn answered(&self, result: Result<String, String>) -> ToolResult {
         ToolResult {
             tool_use_id: self.id.clone(),
             is_error: result.is_err(),
@@ -97,6 +98,17 @@ pub struct ToolResult {
     /// Whether it failed.
     #[serde(default)]
     pub is_error: bool,
+}
+
+impl ToolResult {
+    /// A result with these fields. See also [`ToolCall::answered`].
+    pub fn new(tool_use_id: impl Into<String>, content: impl Into<String>, is_error: bool) -> Self {
+        Self {
+            tool_use_id: tool_use_id.into(),
+            content: content.into(),
+            is_error,
+        }
+    }
 }
 
 pub(super) fn empty_object() -> Value {

@@ -54,7 +54,7 @@ pub use self::event::{Event, EventKind};
 pub use self::host::{AgentHost, AgentHostBuilder, AgentSummary};
 pub use self::message::{Message, Role, ToolCall, ToolResult};
 pub use self::model::{Model, ModelReply, ModelRequest};
-pub use self::run::{Ending, Finished, RunRequest};
+pub use self::run::{ChildRun, Ending, Finished, ResumeRequest, RunRequest};
 pub use self::scheduler::Scheduler;
 pub use self::tool::{ContextMethod, RunContext, Tool, ToolSpec};
 pub use self::turn::{Nudge, TodoItem, TodoStatus, TodoSummary, TurnState};

@@ -24,13 +24,34 @@ pub struct ModelRequest<'a> {
     pub tools: &'a [ToolSpec],
 }
 
+impl<'a> ModelRequest<'a> {
+    /// A request with these fields, for a loop of your own.
+    pub fn new(
+        config: &'a AgentConfig,
+        system_prompt: &'a str,
+        messages: &'a [Message],
+        tools: &'a [ToolSpec],
+    ) -> Self {
+        Self {
+            config,
+            system_prompt,
+            messages,
+            tools,
+        }
+    }
+}
+
 /// One message from the model.
 #[derive(Clone, Debug)]
 #[must_use]
+#[non_exhaustive]
 pub struct ModelReply {
-    pub(super) message: Message,
-    pub(super) input_tokens: u64,
-    pub(super) context_window: u64,
+    /// Its text and tool calls, as they join the history.
+    pub message: Message,
+    /// The size of the request, or 0 if that is unknown.
+    pub input_tokens: u64,
+    /// The model's capacity, or 0 if that is unknown.
+    pub context_window: u64,
 }
 
 impl ModelReply {

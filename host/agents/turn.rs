@@ -110,15 +110,13 @@ pub(super) fn render_todos(items: &[TodoItem]) -> String {
 }
 
 /// A system message that a hook adds.
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Nudge {
     /// Exactly what joins the history.
     pub text: String,
     /// Counted in [`TurnState::temporal_fire_count`].
-    #[serde(default)]
     pub temporal_fired: bool,
     /// Kept in [`TurnState::context_pressure_fired`].
-    #[serde(default)]
     pub context_pressure_fired: bool,
 }

@@ -22,7 +22,8 @@ const MAX_RETRY_AFTER: Duration = Duration::from_secs(120);
 /// A [`Model`] behind an OpenAI-compatible `/chat/completions` endpoint.
 ///
 /// A lost connection, a timeout and the statuses 408, 409, 429 and 5xx are tried again, after the
-/// server's `Retry-After` or a growing pause. Redirects are not followed.
+/// server's `Retry-After` or a growing pause. Redirects are not followed. A refusal, and a reply
+/// that a token limit or a content filter has cut short, are errors.
 #[derive(Clone)]
 #[must_use]
 pub struct ChatCompletions {

@@ -85,6 +85,29 @@ struct TokenCounts {
 #[derive(Deserialize)]
 struct Choice {
     message: Answer,
+    finish_reason: Option<String>,
+}
+
+impl Choice {
+    /// An unfinished answer must not pass for the model's last word, nor half a call be run.
+    fn into_whole_answer(self) -> Result<Answer, String> {
+        let parts = match &self.message.content {
+            Some(Content::Parts(parts)) => parts.as_slice(),
+            _ => &[],
+        };
+        let mut refusals = parts
+            .iter()
+            .filter_map(|part| part["refusal"].as_str())
+            .chain(self.message.refusal.as_deref());
+        if let Some(refusal) = refusals.find(|text| !text.trim().is_empty()) {
+            return Err(format!("the model refused: {refusal}"));
+        }
+        match self.finish_reason.as_deref() {
+            Some("length") => Err("the reply was cut off at the server's token limit".into()),
+            Some("content_filter") => Err("the server's content filter stopped the reply".into()),
+            _ => Ok(self.message),
+        }
+    }
 }
 
 #[derive(Deserialize)]
@@ -125,14 +148,14 @@ pub(super) fn reply(body: &[u8], context_window: u64) -> Result<ModelReply, Stri
         .into_iter()
         .next()
         .ok_or("the response has no choices")?
-        .message;
+        .into_whole_answer()?;
     let text = match answer.content {
         Some(Content::Text(text)) => text,
         Some(Content::Parts(parts)) => parts
             .iter()
             .filter_map(|part| part["text"].as_str())
             .collect(),
-        None => answer.refusal.unwrap_or_default(),
+        None => String::new(),
     };
     let mut ids = HashSet::new();
     let calls = answer

@@ -2,8 +2,6 @@
 
 mod tool_loop;
 
-use std::collections::HashMap;
-
 use self::tool_loop::ToolLoop;
 use super::{Agent, AgentError, AgentHost, EventKind, Message, Model, Result, Role, Session};
 use crate::CancelToken;
@@ -62,6 +60,32 @@ impl RunRequest {
     }
 }
 
+/// Which conversation to carry on, and with what.
+#[derive(Debug)]
+#[must_use]
+pub struct ResumeRequest {
+    session_id: String,
+    prompt: String,
+    cancel: CancelToken,
+}
+
+impl ResumeRequest {
+    /// A new prompt for the stored conversation with this id.
+    pub fn new(session_id: impl Into<String>, prompt: impl Into<String>) -> Self {
+        Self {
+            session_id: session_id.into(),
+            prompt: prompt.into(),
+            cancel: CancelToken::new(),
+        }
+    }
+
+    /// Lets `token` stop the run and its children.
+    pub fn with_cancel(mut self, token: &CancelToken) -> Self {
+        self.cancel = token.clone();
+        self
+    }
+}
+
 /// Why a loop ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -86,8 +110,18 @@ pub struct Finished {
     pub ending: Ending,
     /// How many iterations it spent.
     pub iterations: u64,
-    /// Each spawned agent's name and result, in the order they ran.
-    pub children: Vec<(String, Result<Finished>)>,
+    /// The agents that it spawned, in the order they ran.
+    pub children: Vec<ChildRun>,
+}
+
+/// The run of an agent that `ctx:spawn_agent` queued.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct ChildRun {
+    /// The name that it was spawned under.
+    pub agent: String,
+    /// How it ended. A failure does not fail its parent.
+    pub result: Result<Finished>,
 }
 
 impl AgentHost {
@@ -99,18 +133,14 @@ impl AgentHost {
     }
 
     /// Carries on a stored conversation with a new prompt.
-    pub async fn resume(
-        &self,
-        session_id: &str,
-        prompt: &str,
-        cancel: &CancelToken,
-    ) -> Result<Finished> {
+    pub async fn resume(&self, request: ResumeRequest) -> Result<Finished> {
+        let (session_id, prompt) = (&request.session_id, &request.prompt);
         let store = self.conversations()?;
         let session = store.session(session_id).await.map_err(AgentError::Store)?;
         let session = session.ok_or_else(|| {
             AgentError::NotFound(format!("there is no conversation `{session_id}`"))
         })?;
-        let mut agent = Agent::open(self, session, cancel.clone()).await?;
+        let mut agent = Agent::open(self, session, request.cancel).await?;
         let model = self.admit(&agent)?;
         agent.context().emit(EventKind::Started(session_id));
         let stored = store
@@ -171,7 +201,10 @@ impl AgentHost {
                 ),
                 Ok(_) => {}
             }
-            finished.children.push((name, result));
+            finished.children.push(ChildRun {
+                agent: name,
+                result,
+            });
         }
         Ok(finished)
     }
@@ -192,26 +225,22 @@ impl AgentHost {
     }
 }
 
-/// What `on_resume` added. Whatever it dropped stays in the store, which is only ever added to.
+/// What a resume stores, since the store is only ever added to.
+///
+/// In a history that `on_resume` has rewritten, an edited message cannot be told from a new one.
 fn added_messages(history: &[Message], resumed: &[Message], prompt: &str) -> Vec<Message> {
-    if let Some(added) = resumed.strip_prefix(history) {
-        return added.to_vec();
+    match resumed.split_at_checked(history.len()) {
+        Some((kept, added)) if kept.iter().zip(history).all(is_unchanged) => added.to_vec(),
+        _ => vec![Message::new(Role::User, prompt)],
     }
-    let mut unmatched = HashMap::<_, usize>::new();
-    for message in history {
-        *unmatched
-            .entry((message.role, message.content.as_str()))
-            .or_default() += 1;
-    }
-    let mut added = Vec::new();
-    for (message, position) in resumed.iter().zip(1..) {
-        // The user may well have said the same thing before.
-        let is_prompt =
-            position == resumed.len() && message.role == Role::User && message.content == prompt;
-        match unmatched.get_mut(&(message.role, message.content.as_str())) {
-            Some(count) if *count > 0 && !is_prompt => *count -= 1,
-            _ => added.push(message.clone()),
-        }
-    }
-    added
+}
+
+/// The inputs of calls are left out, because Lua does not keep their nulls and empty lists.
+fn is_unchanged((new, old): (&Message, &Message)) -> bool {
+    let [new_ids, old_ids] =
+        [new, old].map(|message| message.tool_calls.iter().map(|call| &call.id));
+    new.role == old.role
+        && new.content == old.content
+        && new.tool_results == old.tool_results
+        && new_ids.eq(old_ids)
 }

@@ -7,6 +7,7 @@ use std::time::SystemTime;
 use airsl_wasm::agents::{AgentError, AgentHost, RunRequest, Trigger};
 use serde_json::{Value, json};
 
+use super::say_result;
 use super::transcript::note;
 use crate::terminal::{Failure, Finished, one_line, say};
 
@@ -119,7 +120,7 @@ pub async fn call_tool(host: &AgentHost, name: &str, tool: &str) -> Finished {
             &format!("{spawns} spawned agent(s) not started, since there is no model"),
         );
     }
-    say(result.map_err(Failure::new)?)?;
+    say_result(&result.map_err(Failure::new)?)?;
     Ok(ExitCode::SUCCESS)
 }
 

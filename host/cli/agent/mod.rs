@@ -5,9 +5,10 @@ mod inspect;
 mod transcript;
 
 use std::collections::BTreeMap;
+use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 
-use airsl_wasm::agents::{AgentHost, Ending, RunRequest, Scheduler};
+use airsl_wasm::agents::{AgentHost, Ending, ResumeRequest, RunRequest, Scheduler};
 use clap::Subcommand;
 
 use self::flags::{HostFlags, ModelFlags};
@@ -140,7 +141,8 @@ async fn dispatch(command: &Command) -> Finished {
         } => {
             let host = host.open_with(model, Detail::Turns)?;
             let id = session_id(&host, session).await?;
-            conclude(host.resume(&id, prompt, &cancel_on_signal()?).await?)
+            let request = ResumeRequest::new(id, prompt).with_cancel(&cancel_on_signal()?);
+            conclude(host.resume(request).await?)
         }
         Command::Schedule {
             dry_run: true,
@@ -173,17 +175,29 @@ async fn session_id(host: &AgentHost, given: &str) -> Result<String, Failure> {
     Ok(active.map_or_else(|| given.to_owned(), |attached| attached.session_id))
 }
 
+/// A terminal must not be steered by an agent's text, but a pipe or a file needs it unchanged.
+fn say_result(text: &str) -> Result<(), Failure> {
+    if io::stdout().is_terminal() {
+        return say(text);
+    }
+    writeln!(io::stdout(), "{text}")
+        .map_err(|cause| Failure::new(format!("cannot write to stdout: {cause}")))
+}
+
 fn conclude(finished: airsl_wasm::agents::Finished) -> Finished {
     if !finished.message.is_empty() {
-        say(&finished.message)?;
+        say_result(&finished.message)?;
     }
     if finished.ending == Ending::MaxIterations {
         return Err(Failure::new(
             "the agent used up its iterations before it finished",
         ));
     }
-    match finished.children.iter().find(|(_, result)| result.is_err()) {
-        Some((name, _)) => Err(Failure::new(format!("the spawned agent `{name}` failed"))),
+    match finished.children.iter().find(|child| child.result.is_err()) {
+        Some(child) => Err(Failure::new(format!(
+            "the spawned agent `{}` failed",
+            child.agent
+        ))),
         None => Ok(ExitCode::SUCCESS),
     }
 }

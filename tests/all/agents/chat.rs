@@ -1,8 +1,8 @@
 //! The chat-completions client.
 
-use airsl_wasm::agents::ChatCompletions;
+use airsl_wasm::agents::{ChatCompletions, ToolResult};
 
-use super::server::{Server, completion, refusal, text, tool_call};
+use super::server::{Server, choice, completion, refusal, text, tool_call};
 use super::*;
 
 fn client(server: &Server) -> ChatCompletions {
@@ -190,4 +190,69 @@ async fn cancelling_ends_a_wait_for_the_model_and_skips_post_completion() {
     });
     assert!(matches!(result, Err(AgentError::Cancelled)), "{result:?}");
     assert_eq!(fixture.shared().printed, "");
+}
+
+#[tokio::test]
+async fn a_reply_that_is_cut_short_or_refused_fails_the_run() {
+    let call = json!({ "id": "c", "function": { "name": "ping", "arguments": "" } });
+    let part = json!({ "type": "refusal", "refusal": "no" });
+    for (reason, message, expected) in [
+        ("length", json!({ "content": "half an ans" }), "token limit"),
+        ("length", json!({ "tool_calls": [call] }), "token limit"),
+        (
+            "content_filter",
+            json!({ "content": null }),
+            "content filter",
+        ),
+        (
+            "stop",
+            json!({ "content": null, "refusal": "no" }),
+            "the model refused: no",
+        ),
+        (
+            "stop",
+            json!({ "content": "", "refusal": "no" }),
+            "the model refused: no",
+        ),
+        (
+            "stop",
+            json!({ "content": [part] }),
+            "the model refused: no",
+        ),
+    ] {
+        let first = choice(json!({ "finish_reason": reason, "message": message }));
+        let server = Server::start([first, text("never")]);
+        assert_fails(run_on(client(&server), "").await, expected);
+        assert_eq!(server.bodies().len(), 1);
+    }
+    let whole = json!({ "finish_reason": "stop", "message": { "content": "bye", "refusal": "" } });
+    let server = Server::start([choice(whole)]);
+    assert_eq!(run_on(client(&server), "").await.unwrap().message, "bye");
+}
+
+#[tokio::test]
+async fn an_embedders_own_loop_can_ask_the_model_and_answer_its_calls() {
+    let server = Server::start([tool_call("ping", "{}"), text("bye")]);
+    let (fixture, client) = (Fixture::with(""), client(&server).with_context_window(100));
+    let mut agent = fixture.host().open(RunRequest::new("a")).await.unwrap();
+    let config = agent.config().clone();
+    let tools = [config.custom_tools[0].spec.clone()];
+    let reply = client
+        .complete(ModelRequest::new(&config, "s", &[], &tools))
+        .await
+        .unwrap();
+    assert_eq!((reply.input_tokens, reply.context_window), (90, 100));
+
+    let call = &reply.message.tool_calls[0];
+    let result = call.answered(agent.call_tool(&call.name, &call.input).await.unwrap());
+    assert_eq!(result, ToolResult::new("call_ping", "pong", false));
+    let mut answer = Message::default();
+    answer.tool_results.push(result);
+    let history = [reply.message, answer];
+    let last = client
+        .complete(ModelRequest::new(&config, "s", &history, &tools))
+        .await
+        .unwrap();
+    assert_eq!(last.message.content, "bye");
+    assert_eq!(server.bodies()[1]["messages"][2]["content"], "pong");
 }

@@ -2,7 +2,7 @@
 
 use super::server::{Server, text, tool_call};
 use super::*;
-use crate::support::{Ran, finish, repository};
+use crate::support::{BINARY, Ran, finish, repository};
 
 fn example() -> Scratch {
     let scratch = Scratch::new();
@@ -241,5 +241,26 @@ fn the_schedule_command_runs_until_it_is_stopped() {
         last.as_ref()
             .is_some_and(|line| line.ends_with("Z [a] finished: second")),
         "{last:?}"
+    );
+}
+
+#[test]
+fn a_result_is_raw_in_a_pipe_and_escaped_on_a_terminal() {
+    const TEXT: &str = "a,b\r\n\x1b[2J";
+    let tool = r"custom_tools = { t = { description = 'd', handler = function() return 'a,b\r\n\27[2J' end } }";
+    let (Fixture { scratch, .. }, server) = (Fixture::with(tool), Server::start([text(TEXT)]));
+    let raw = format!("{TEXT}\n");
+    assert_eq!(scratch.run(&["agent", "tool", "a", "t"]).ok(), raw);
+    assert_eq!(with_model(&scratch, &server, &["run", "a", "go"]).ok(), raw);
+
+    // `script` gives the command a terminal, which ends each line with a carriage return.
+    let mut on_terminal = std::process::Command::new("script");
+    on_terminal
+        .args(["-qec", "\"$BINARY\" agent tool a t </dev/null", "/dev/null"])
+        .env("BINARY", BINARY)
+        .current_dir(&scratch.root);
+    assert_eq!(
+        finish(&mut on_terminal, b"").ok(),
+        "a,b\\u{d}\r\n\\u{1b}[2J\r\n"
     );
 }

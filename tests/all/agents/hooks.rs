@@ -1,7 +1,7 @@
 //! The loop, and each hook's failure rule.
 
 use airsl_wasm::CancelToken;
-use airsl_wasm::agents::Ending;
+use airsl_wasm::agents::{Ending, ResumeRequest};
 
 use super::*;
 
@@ -111,7 +111,11 @@ async fn an_error_in_post_completion_is_logged_and_its_children_still_start() {
         "post_completion = function(ctx) ctx:spawn_agent('b', { prompt = 'hi' }) error('late') end",
     );
     fixture.agent("b", "");
-    assert!(fixture.run([]).await.unwrap().children[0].1.is_ok());
+    let child = fixture.run([]).await.unwrap().children.remove(0);
+    assert_eq!(
+        (&*child.agent, &*child.result.unwrap().message),
+        ("b", "done")
+    );
     fixture.assert_warned("late");
 }
 
@@ -267,7 +271,7 @@ async fn the_model_reaches_only_the_tools_and_skills_it_is_offered() {
 }
 
 async fn resume(fixture: &Fixture, id: &str, prompt: &str) -> Result<Finished, AgentError> {
-    fixture.host().resume(id, prompt, &CancelToken::new()).await
+    fixture.host().resume(ResumeRequest::new(id, prompt)).await
 }
 
 async fn stored(fixture: &Fixture, id: &str) -> Vec<String> {
@@ -306,6 +310,62 @@ async fn on_resume_may_replace_the_prompt_and_history_and_nothing_stored_is_lost
             "Assistant: done"
         ]
     );
+}
+
+#[tokio::test]
+async fn messages_that_on_resume_edits_are_not_stored_again() {
+    let fixture = Fixture::with(
+        "on_resume = function(ctx, prompt)
+            local messages = ctx.messages
+            for _, message in ipairs(messages) do message.content = message.content:sub(1, 1) end
+            messages[#messages + 1] = { role = 'user', content = prompt }
+            ctx.messages = messages
+         end",
+    );
+    let id = fixture.run([]).await.unwrap().session_id;
+    resume(&fixture, &id, "more").await.unwrap();
+    assert_eq!(
+        fixture.last_request(),
+        ["User: g", "Assistant: d", "User: more"]
+    );
+    assert_eq!(
+        stored(&fixture, &id).await,
+        [
+            "User: go",
+            "Assistant: done",
+            "User: more",
+            "Assistant: done"
+        ]
+    );
+}
+
+#[tokio::test]
+async fn what_on_resume_appends_is_stored_even_if_lua_changes_a_calls_input() {
+    let fixture = Fixture::with(
+        "on_resume = function(ctx, prompt)
+            local messages = ctx.messages
+            messages[#messages + 1] = { role = 'system', content = 'resumed' }
+            messages[#messages + 1] = { role = 'user', content = prompt .. '!' }
+            ctx.messages = messages
+         end",
+    );
+    let call = calls("ping", json!({ "absent": null, "empty": [] }));
+    let id = fixture.run([call]).await.unwrap().session_id;
+    resume(&fixture, &id, "more").await.unwrap();
+    assert_eq!(
+        stored(&fixture, &id).await[4..],
+        ["System: resumed", "User: more!", "Assistant: done"]
+    );
+}
+
+#[tokio::test]
+async fn a_resume_can_be_cancelled() {
+    let (fixture, cancel) = (Fixture::with(""), CancelToken::new());
+    let id = fixture.run([]).await.unwrap().session_id;
+    cancel.cancel();
+    let request = ResumeRequest::new(id, "more").with_cancel(&cancel);
+    let result = fixture.host().resume(request).await;
+    assert!(matches!(result, Err(AgentError::Cancelled)), "{result:?}");
 }
 
 #[tokio::test]

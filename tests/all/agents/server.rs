@@ -14,9 +14,12 @@ pub struct Server {
     _stop: tokio::sync::oneshot::Sender<()>,
 }
 
+pub fn choice(choice: Value) -> Response {
+    Json(json!({ "choices": [choice], "usage": { "prompt_tokens": 90 } })).into_response()
+}
+
 pub fn completion(message: Value) -> Response {
-    Json(json!({ "choices": [{ "message": message }], "usage": { "prompt_tokens": 90 } }))
-        .into_response()
+    choice(json!({ "message": message }))
 }
 
 pub fn text(content: &str) -> Response {
