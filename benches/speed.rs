@@ -1,10 +1,9 @@
 //! airsl-wasm beside native airsl 0.1.4, both under `confined`, in one run.
 //!
-//! Criterion times each pair. The table at the end gives the ratios, from the fastest sample of
-//! each side, because a shared machine only ever adds time. Set `AIRSL` to the `airsl` binary to
+//! Criterion times each side. For the table at the end the two sides then take turns, so that both
+//! meet the same noise, and each side's fastest turn counts. Set `AIRSL` to the `airsl` binary to
 //! include whole processes.
 
-use std::collections::BTreeMap;
 use std::hint::black_box;
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -21,32 +20,70 @@ const HANDLER: &str = "airsstack.ext.on('price', function(order)
   return { total = order.count * order.cents, sku = order.sku }
 end)";
 const CALLS: u32 = 1000;
+const TURN: Duration = Duration::from_millis(2);
+const LEAST_TURNS: usize = 7;
+const LEAST_COMPARISON: Duration = Duration::from_secs(3);
 
 struct Comparison {
     criterion: Criterion,
-    /// For each piece of work, in the order run, the fastest seconds of each side.
-    fastest: Vec<(String, BTreeMap<&'static str, f64>)>,
+    /// Each piece of work, with our seconds and airsl's.
+    rows: Vec<(String, f64, Option<f64>)>,
+}
+
+fn repeat<T>(iterations: u64, mut body: impl FnMut() -> T) -> Duration {
+    let start = Instant::now();
+    (0..iterations).for_each(|_| drop(black_box(body())));
+    start.elapsed()
+}
+
+/// The seconds for each iteration in one turn of a body that takes about `usual` seconds.
+fn turn<T>(usual: f64, body: impl FnMut() -> T) -> f64 {
+    let iterations = (TURN.as_secs_f64() / usual).ceil();
+    repeat(iterations as u64, body).as_secs_f64() / iterations
 }
 
 impl Comparison {
-    fn time<T>(&mut self, work: &str, side: &'static str, mut body: impl FnMut() -> T) {
+    /// The seconds of the fastest sample; `None` if the command line leaves this one out.
+    fn sample<T>(&mut self, work: &str, side: &str, mut body: impl FnMut() -> T) -> Option<f64> {
         let mut best = f64::INFINITY;
         self.criterion
             .bench_function(&format!("{work}/{side}"), |bencher| {
                 bencher.iter_custom(|iterations| {
-                    let start = Instant::now();
-                    (0..iterations).for_each(|_| drop(black_box(body())));
-                    let elapsed = start.elapsed();
+                    let elapsed = repeat(iterations, &mut body);
                     best = best.min(elapsed.as_secs_f64() / iterations as f64);
                     elapsed
                 });
             });
-        if self.fastest.last().is_none_or(|(last, _)| last != work) {
-            self.fastest.push((work.into(), BTreeMap::new()));
+        best.is_finite().then_some(best)
+    }
+
+    fn time<T>(&mut self, work: &str, ours: impl FnMut() -> T) {
+        let seconds = self.sample(work, OURS, ours);
+        self.rows
+            .extend(seconds.map(|seconds| (work.into(), seconds, None)));
+    }
+
+    fn compare<T, U>(
+        &mut self,
+        work: &str,
+        mut ours: impl FnMut() -> T,
+        mut native: impl FnMut() -> U,
+    ) {
+        let (Some(our_usual), Some(native_usual)) = (
+            self.sample(work, OURS, &mut ours),
+            self.sample(work, NATIVE, &mut native),
+        ) else {
+            return;
+        };
+        let (mut our_best, mut native_best) = (f64::INFINITY, f64::INFINITY);
+        let start = Instant::now();
+        for _ in
+            (0..).take_while(|&turns| turns < LEAST_TURNS || start.elapsed() < LEAST_COMPARISON)
+        {
+            our_best = our_best.min(turn(our_usual, &mut ours));
+            native_best = native_best.min(turn(native_usual, &mut native));
         }
-        if let Some((_, sides)) = self.fastest.last_mut().filter(|_| best.is_finite()) {
-            sides.insert(side, best);
-        }
+        self.rows.push((work.into(), our_best, Some(native_best)));
     }
 
     fn print(&self) {
@@ -55,11 +92,8 @@ impl Comparison {
             "work (microseconds)", "ratio"
         );
         let mut workloads = Vec::new();
-        for (work, sides) in &self.fastest {
-            let Some(ours) = sides.get(OURS) else {
-                continue;
-            };
-            let Some(native) = sides.get(NATIVE) else {
+        for (work, ours, native) in &self.rows {
+            let Some(native) = native else {
                 println!("{work:<28}{:>14.1}", ours * 1e6);
                 continue;
             };
@@ -113,44 +147,40 @@ fn workloads(bench: &mut Comparison) {
             std::fs::read_to_string(&file).unwrap()
         );
         let (ours, native) = (Script::from_source(&source), native_script(&source));
-        bench.time(&work, OURS, || our_engine().eval(&ours).result.unwrap());
-        bench.time(&work, NATIVE, || native_engine().eval(&native).unwrap());
+        bench.compare(
+            &work,
+            || our_engine().eval(&ours).result.unwrap(),
+            || native_engine().eval(&native).unwrap(),
+        );
     }
 }
 
 fn engines(bench: &mut Comparison) {
     let (ours, native) = (Script::from_source(TRIVIAL), native_script(TRIVIAL));
-    bench.time("fresh engine", OURS, || {
-        our_engine().eval_to::<i64>(&ours).result.unwrap()
-    });
-    bench.time("fresh engine", NATIVE, || {
-        native_engine().eval_to::<i64>(&native).unwrap()
-    });
+    bench.compare(
+        "fresh engine",
+        || our_engine().eval_to::<i64>(&ours).result.unwrap(),
+        || native_engine().eval_to::<i64>(&native).unwrap(),
+    );
     let (our_engine, native_engine) = (our_engine(), native_engine());
-    bench.time("reused engine", OURS, || {
-        our_engine.eval_to::<i64>(&ours).result.unwrap()
-    });
-    bench.time("reused engine", NATIVE, || {
-        native_engine.eval_to::<i64>(&native).unwrap()
-    });
+    bench.compare(
+        "reused engine",
+        || our_engine.eval_to::<i64>(&ours).result.unwrap(),
+        || native_engine.eval_to::<i64>(&native).unwrap(),
+    );
 }
 
 fn plugin_events(bench: &mut Comparison) {
     let payload = json!({ "sku": "A-100", "count": 3, "cents": 250, "tags": ["sale", "bulk"] });
-    for (work, lifetime) in [
-        ("isolated plugin event", Lifetime::Isolated),
-        ("plugin event", Lifetime::Stateful),
-    ] {
+    let [stateful, isolated] = [Lifetime::Stateful, Lifetime::Isolated].map(|lifetime| {
         let builder = Engine::builder()
             .policy(Policy::confined())
             .events(["price"]);
-        let plugin = Plugin::load(builder, &Script::from_source(HANDLER), lifetime)
+        Plugin::load(builder, &Script::from_source(HANDLER), lifetime)
             .result
-            .unwrap();
-        bench.time(work, OURS, || {
-            plugin.dispatch("price", &payload).result.unwrap()
-        });
-    }
+            .unwrap()
+    });
+    let dispatch = |plugin: &Plugin| plugin.dispatch("price", &payload).result.unwrap();
 
     let directory = tempfile::tempdir().unwrap();
     let manifest = "[extension]\nname = 'bench'\nversion = '1'\nentry = 'main.lua'\napi = 1\n";
@@ -165,9 +195,12 @@ fn plugin_events(bench: &mut Comparison) {
         .build()
         .unwrap();
     let extension = host.load(directory.path()).unwrap();
-    bench.time("plugin event", NATIVE, || {
-        extension.call(&event, &payload).unwrap()
-    });
+    bench.compare(
+        "plugin event",
+        || dispatch(&stateful),
+        || extension.call(&event, &payload).unwrap(),
+    );
+    bench.time("isolated plugin event", || dispatch(&isolated));
 }
 
 fn host_calls(bench: &mut Comparison) {
@@ -187,13 +220,12 @@ fn host_calls(bench: &mut Comparison) {
         native_script(&clock),
         native_engine(),
     );
-    bench.time("1,000 clock calls", OURS, || {
-        ours.eval(&our_clock).result.unwrap()
-    });
-    bench.time("1,000 clock calls", NATIVE, || {
-        native.eval(&native_clock).unwrap()
-    });
-    bench.time("1,000 host module calls", OURS, || {
+    bench.compare(
+        "1,000 clock calls",
+        || ours.eval(&our_clock).result.unwrap(),
+        || native.eval(&native_clock).unwrap(),
+    );
+    bench.time("1,000 host module calls", || {
         ours.eval(&closure).result.unwrap()
     });
 }
@@ -209,13 +241,12 @@ fn processes(bench: &mut Comparison) {
             .status();
         assert!(status.unwrap().success());
     };
-    bench.time("whole process", OURS, || {
-        run(env!("CARGO_BIN_EXE_airsl-wasm"))
-    });
-    if let Ok(airsl) = std::env::var("AIRSL") {
-        bench.time("whole process", NATIVE, || run(&airsl));
+    let ours = || run(env!("CARGO_BIN_EXE_airsl-wasm"));
+    match std::env::var("AIRSL") {
+        Ok(airsl) => bench.compare("whole process", ours, || run(&airsl)),
+        Err(_) => bench.time("whole process", ours),
     }
-    bench.time("first start, no cache", OURS, || {
+    bench.time("first start, no cache", || {
         Runtime::builder()
             .cache_directory(None)
             .pooling(false)
@@ -233,7 +264,7 @@ fn main() {
         .configure_from_args();
     let mut bench = Comparison {
         criterion,
-        fastest: Vec::new(),
+        rows: Vec::new(),
     };
     for group in [workloads, engines, plugin_events, host_calls, processes] {
         group(&mut bench);
