@@ -85,7 +85,10 @@ build_component() {
   "$wasm_opt" -O2 ${AIRSL_KEEP_NAMES:+-g} --strip-producers --strip-target-features \
     --enable-bulk-memory --enable-simd --enable-nontrapping-float-to-int --enable-sign-ext \
     "$module" -o "$module"
-  linker component "$module" "$out/$1.wasm"
+  # Other hosts and `pack` get the layout that every tool expects.
+  local step=component
+  if [ "$1" = guest ]; then step=quick-component; fi
+  linker $step "$module" "$out/$1.wasm"
 }
 
 compile_lua

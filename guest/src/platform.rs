@@ -1,7 +1,12 @@
 //! The generated bindings. The rest of the guest reaches its host only through this module.
 #![allow(unsafe_code)]
 
-wit_bindgen::generate!({ path: "../wit", world: "guest" });
+wit_bindgen::generate!({
+    path: "../wit",
+    world: "guest",
+    // The constructors ran before the snapshot.
+    disable_run_ctors_once_workaround: true,
+});
 
 pub use self::airsl::wasm::types::{Failure, IoFailure};
 pub use self::airsl::wasm::{

@@ -218,7 +218,10 @@ fn call_function(call: &FunctionCall) -> Step {
 }
 
 fn dispatch(event: &Event) -> Step {
-    let mut decoder = serde_json::Deserializer::from_slice(&event.payload);
+    // Checked as a whole, because the decoder would otherwise check each string by itself.
+    let payload = str::from_utf8(&event.payload)
+        .map_err(|cause| problem(format!("cannot read the payload: {cause}")))?;
+    let mut decoder = serde_json::Deserializer::from_str(payload);
     let handlers = state().handlers.id();
     let mut fault = None;
     // SAFETY: the key holds a table; the decoder pushes one value above the handler.

@@ -1,5 +1,6 @@
 //! The steps of the guest build that no stock tool does. Run by `guest/build.sh`.
 
+mod shim;
 mod snapshot;
 mod unwind;
 
@@ -8,7 +9,7 @@ use anyhow::{Result, bail};
 fn main() -> Result<()> {
     let args: Vec<String> = std::env::args().skip(1).collect();
     let [step, input, output] = args.as_slice() else {
-        bail!("usage: airsl-linker unwind|component INPUT OUTPUT");
+        bail!("usage: airsl-linker unwind|component|quick-component INPUT OUTPUT");
     };
     let mut module = walrus::ModuleConfig::new()
         .generate_producers_section(false)
@@ -19,12 +20,17 @@ fn main() -> Result<()> {
             unwind::rewrite(&mut module)?;
             module.emit_wasm()
         }
-        "component" => {
+        "component" | "quick-component" => {
             snapshot::take(&mut module, &std::fs::read(input)?)?;
-            wit_component::ComponentEncoder::default()
+            let component = wit_component::ComponentEncoder::default()
                 .validate(true)
                 .module(&module.emit_wasm())?
-                .encode()?
+                .encode()?;
+            if step == "quick-component" {
+                shim::absorb(&component, module)?
+            } else {
+                component
+            }
         }
         other => bail!("unknown step `{other}`"),
     };

@@ -12,7 +12,7 @@ pub fn install(hook: &Module) -> mlua::Result<()> {
         let text = stdio::read_text("hook.payload")?;
         match text.strip_prefix('\u{feff}').unwrap_or(&text) {
             text if text.trim().is_empty() => lua.create_table().map(Value::Table),
-            text => values::from_json(lua, "hook.payload", text.as_bytes()),
+            text => values::from_json(lua, "hook.payload", text),
         }
     })?;
     hook.function("emit", |lua, value: Value| emit(lua, "hook.emit", value))?;

@@ -13,7 +13,7 @@ pub fn install(json: &Module) -> mlua::Result<()> {
         lua.create_string(text)
     })?;
     json.function("decode", |lua, text: BorrowedStr| {
-        values::from_json(lua, "json.decode", text.as_bytes())
+        values::from_json(lua, "json.decode", &text)
     })?;
     json.function("array", |lua, items: Option<Table>| {
         let items = items.map_or_else(|| lua.create_table(), Ok)?;

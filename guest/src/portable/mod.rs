@@ -32,6 +32,7 @@ mod bindings {
             }
         ",
         world: "airsl:build/typed",
+        disable_run_ctors_once_workaround: true,
         generate_all,
         // Without this the world's exports are promised even where `export!` is not used.
         pub_export_macro: true,

@@ -63,9 +63,9 @@ pub fn to_bytes(lua: &Lua, value: impl IntoLuaMulti, format: Format) -> mlua::Re
     bytes
 }
 
-pub fn from_json(lua: &Lua, operation: &str, text: &[u8]) -> mlua::Result<Value> {
+pub fn from_json(lua: &Lua, operation: &str, text: &str) -> mlua::Result<Value> {
     // The decoder lives out here because a memory error leaves the closure without drops.
-    let mut decoder = serde_json::Deserializer::from_slice(text);
+    let mut decoder = serde_json::Deserializer::from_str(text);
     let mut parsed = Ok(());
     // SAFETY: the call is protected.
     let value = unsafe { lua.exec_raw((), |state| parsed = push_json(state, &mut decoder)) }?;
