@@ -66,6 +66,8 @@ pub(crate) struct Options {
     pub kv_store: Option<Arc<dyn Store>>,
     pub determinism: Option<Determinism>,
     pub journal: Option<Journal>,
+    /// Whether a manifest has narrowed the policy, so that advice must name it too.
+    pub has_manifest: bool,
 }
 
 impl Options {
@@ -254,6 +256,11 @@ impl EngineBuilder {
 
     pub(crate) fn limits(&self) -> crate::ResourceLimits {
         self.policy.limits()
+    }
+
+    pub(crate) fn with_manifest(mut self) -> Self {
+        self.options.has_manifest = true;
+        self
     }
 
     pub(crate) fn finish(self) -> Result<Arc<Blueprint>> {

@@ -3,7 +3,6 @@
 use std::fs::{File, Metadata};
 use std::io::{self, Write};
 use std::os::fd::AsFd;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -13,7 +12,7 @@ use airsl_wasm::{EngineBuilder, Outcome, Profile, Usage};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde::Serialize;
 
-use crate::outputs::refuse_inputs;
+use crate::outputs::{is_same_file, refuse_inputs};
 use crate::profile;
 use crate::terminal::Failure;
 
@@ -46,7 +45,6 @@ struct Output<'a> {
 impl<'a> Output<'a> {
     fn open(path: Option<&'a Path>, append: bool) -> Result<Option<Self>, Failure> {
         let open = |path| {
-            refuse_inputs(path)?;
             let opened = File::options().create(true).append(true).open(path);
             let file = opened.and_then(|file| {
                 let metadata = file.metadata()?;
@@ -75,7 +73,7 @@ impl<'a> Output<'a> {
 
 /// Stdout or stderr, if it leads to this file. Sharing its position keeps what else is written there.
 fn own_stream(file: &Metadata) -> Option<File> {
-    let is_same = |other: Metadata| (other.dev(), other.ino()) == (file.dev(), file.ino());
+    let is_same = |other: Metadata| is_same_file(file, &other);
     [io::stdout().as_fd(), io::stderr().as_fd()]
         .into_iter()
         .filter_map(|stream| stream.try_clone_to_owned().ok().map(File::from))
@@ -96,7 +94,15 @@ pub struct Accounting<'a> {
 }
 
 impl<'a> Accounting<'a> {
-    pub fn open(flags: &'a Flags) -> Result<Self, Failure> {
+    pub fn open(flags: &'a Flags, inputs: &[&Path]) -> Result<Self, Failure> {
+        let outputs = flags
+            .report
+            .iter()
+            .chain(&flags.audit)
+            .chain(&flags.profile);
+        for path in outputs {
+            refuse_inputs(path, inputs)?;
+        }
         Ok(Self {
             stats: flags.stats,
             report: Output::open(flags.report.as_deref(), false)?,

@@ -28,17 +28,13 @@ pub fn main(args: &Args) -> Finished {
         }
     }
     if let Some(path) = &args.output {
-        write_component(path, portable::COMPONENT)?;
+        refuse_inputs(path, &[])?;
+        write(path, portable::COMPONENT)?;
     }
     Ok(ExitCode::SUCCESS)
 }
 
-pub fn write_component(path: &Path, component: &[u8]) -> Result<(), Failure> {
-    refuse_inputs(path)?;
-    write(path, component)
-}
-
-fn write(path: &Path, bytes: &[u8]) -> Result<(), Failure> {
+pub fn write(path: &Path, bytes: &[u8]) -> Result<(), Failure> {
     fs::write(path, bytes).map_err(|cause| unwritable(path, &cause))
 }
 

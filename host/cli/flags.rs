@@ -135,6 +135,12 @@ pub struct LimitFlags {
 }
 
 impl PolicyFlags {
+    /// The policy and the ceiling, where they are named on the command line.
+    pub fn files(&self) -> impl Iterator<Item = &Path> {
+        let named = self.policy.iter().chain(&self.terms.tenancy.ceiling);
+        named.map(PathBuf::as_path)
+    }
+
     pub fn resolve(&self) -> Result<Policy, Failure> {
         let tenancy = &self.terms.tenancy;
         let is_preset = |name: &Path| PRESETS.iter().any(|preset| name.as_os_str() == *preset);

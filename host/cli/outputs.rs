@@ -1,16 +1,22 @@
 //! Keeping a command's output from replacing one of the user's own files.
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io::Read;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use crate::replay::RECORDING_START;
 use crate::terminal::Failure;
 
+const SQLITE_START: &[u8] = b"SQLite format 3\0";
+
 /// In `--profile main.lua data.txt` the file's name was forgotten, and the script took its place.
-pub fn refuse_inputs(path: &Path) -> Result<(), Failure> {
+///
+/// `inputs` are the files that this command reads. Others are told by their name or first bytes.
+pub fn refuse_inputs(path: &Path, inputs: &[&Path]) -> Result<(), Failure> {
+    let real = path.canonicalize().unwrap_or_else(|_| path.into());
     let is_named = |kind| {
-        path.extension()
+        real.extension()
             .is_some_and(|end| end.eq_ignore_ascii_case(kind))
     };
     let start = start_of(path);
@@ -18,10 +24,14 @@ pub fn refuse_inputs(path: &Path) -> Result<(), Failure> {
         "the name of a Lua file"
     } else if is_named("toml") {
         "the name of a policy or a manifest"
-    } else if start.starts_with(b"#!") {
+    } else if start.starts_with(b"#!") || start.starts_with("\u{feff}#!".as_bytes()) {
         "a script"
     } else if start == RECORDING_START {
         "a recording"
+    } else if start.starts_with(SQLITE_START) {
+        "a database"
+    } else if is_one_of(path, inputs) {
+        "one of this command's inputs"
     } else {
         return Ok(());
     };
@@ -29,6 +39,16 @@ pub fn refuse_inputs(path: &Path) -> Result<(), Failure> {
         "`{}` is {what}; give the output a file of its own",
         path.display()
     )))
+}
+
+pub fn is_same_file(a: &Metadata, b: &Metadata) -> bool {
+    (a.dev(), a.ino()) == (b.dev(), b.ino())
+}
+
+fn is_one_of(path: &Path, others: &[&Path]) -> bool {
+    let mut others = others.iter().filter_map(|other| other.metadata().ok());
+    path.metadata()
+        .is_ok_and(|file| file.is_file() && others.any(|other| is_same_file(&file, &other)))
 }
 
 /// Enough to tell a recording by. Empty unless it is a regular file that can be read.

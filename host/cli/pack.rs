@@ -6,8 +6,9 @@ use std::process::ExitCode;
 use airsl_wasm::portable::Pack;
 use airsl_wasm::{GrantSet, Policy, ResourceLimits, Script};
 
-use crate::component::write_component;
+use crate::component::write;
 use crate::flags::PolicyFlags;
+use crate::outputs::refuse_inputs;
 use crate::terminal::{Failure, Finished};
 
 #[derive(clap::Args)]
@@ -28,7 +29,9 @@ pub fn main(args: &Args) -> Finished {
     let policy = args.policy.resolve()?;
     let pack = Pack::new(Script::from_file(&args.script)?);
     let pack = args.lib.iter().fold(pack, Pack::library);
-    write_component(&args.output, &pack.build(&policy)?)?;
+    let inputs: Vec<_> = args.policy.files().chain([&*args.script]).collect();
+    refuse_inputs(&args.output, &inputs)?;
+    write(&args.output, &pack.build(&policy)?)?;
     let left_out = left_out(&policy);
     if !left_out.is_empty() {
         let warning = format!(

@@ -36,7 +36,7 @@ fn withdraw_unusable(flag: clap::Arg) -> clap::Arg {
 
 pub fn main(args: &Args) -> Finished {
     let recording = Recording::load(&args.recording).map_err(Failure::usage)?;
-    let accounting = Accounting::open(&args.accounting)?;
+    let accounting = Accounting::open(&args.accounting, args.script.as_deref().as_slice())?;
     let mut replay = match &args.script {
         Some(path) => recording.replay_edited(&Script::from_file(path).map_err(Failure::usage)?)?,
         None => recording.replay()?,

@@ -1,6 +1,6 @@
 //! `airsl-wasm run`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use airsl_wasm::{Call, CancelToken, Engine, Error, Outcome, ResourceLimits, Script, Usage};
@@ -34,7 +34,13 @@ pub struct Args {
 }
 
 pub fn main(args: &Args) -> Finished {
-    let accounting = Accounting::open(&args.accounting)?;
+    let script_file = args.words.first().filter(|_| args.eval.is_none());
+    let inputs: Vec<_> = args
+        .policy
+        .files()
+        .chain(script_file.map(Path::new))
+        .collect();
+    let accounting = Accounting::open(&args.accounting, &inputs)?;
     let prepared = args
         .policy
         .resolve()

@@ -324,7 +324,7 @@ impl Terms {
             .cloned()
             .fold(builder, EngineBuilder::account);
         builder = (self.configure)(&manifest, builder).policy(policy.clone());
-        Ok((manifest, negotiation, builder, script))
+        Ok((manifest, negotiation, builder.with_manifest(), script))
     }
 }
 

@@ -20,6 +20,8 @@ const MAX_LINE_BYTES: u64 = 1 << 20;
 const MOST_SIBLINGS: usize = 8;
 /// No directory as shallow as `/etc` or `/home/NAME` is granted on a guess.
 const SHALLOWEST_GUESS: usize = 3;
+/// Under `trusted` Lua reads these for itself. A script that wants one is refused it in the next round.
+const SEARCH_PATHS: [&str; 4] = ["LUA_PATH", "LUA_PATH_5_4", "LUA_CPATH", "LUA_CPATH_5_4"];
 const MIB: u64 = 1 << 20;
 
 /// Each target, and whether the policy of the run refused it.
@@ -133,6 +135,7 @@ impl PolicyLearner {
                     .extend((operation == "fs.temporary").then(|| path.into()));
                 self.write.entry(path.into()).or_default()
             }
+            "env.get" if !refused && SEARCH_PATHS.contains(&target) => return,
             "env.get" | "env.set" if is_name => self.variables.entry(target.into()).or_default(),
             "proc.run" | "proc.which" if is_name => self.programs.entry(target.into()).or_default(),
             // A script must not be able to spell a pattern into the draft.

@@ -179,9 +179,9 @@ impl Reviewer {
     fn add_file(&mut self, loader: &PolicyLoader, file: &Path, tenant: Option<&str>) {
         // Two tenants may be links to one file, so only the directory is resolved.
         let parent = Path::new(".").join(file.parent().unwrap_or(file));
-        let place = resolve_root(&parent)
-            .unwrap_or(parent)
-            .join(file.file_name().unwrap_or_default());
+        let parent = resolve_root(&parent).unwrap_or(parent);
+        let place = parent.join(file.file_name().unwrap_or_default());
+        self.directories.extend(tenant_of(file).map(|_| parent));
         if !self.seen.insert(place) {
             return;
         }

@@ -7,6 +7,7 @@ pub(super) struct Stopped<'a> {
     pub script: &'a str,
     pub meter: &'a Meter,
     pub traceback: String,
+    pub has_manifest: bool,
 }
 
 impl Stopped<'_> {
@@ -58,8 +59,13 @@ impl Stopped<'_> {
     }
 
     fn exceeded(self, limit: &str, flag: &str, key: &str) -> Breach {
+        let manifest = if self.has_manifest {
+            "; extension.toml may set a lower one"
+        } else {
+            ""
+        };
         self.breach(&format!(
-            "exceeded its {limit} (raise it with --{flag}, or limits.{key} in a policy)"
+            "exceeded its {limit} (raise it with --{flag}, or limits.{key} in a policy){manifest}"
         ))
     }
 

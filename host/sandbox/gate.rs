@@ -166,7 +166,13 @@ impl Gate {
 
     /// Checks a grant and writes the audit record.
     pub fn permit(&self, operation: &'static str, need: Need) -> Result<(), Fault> {
-        let refusal = self.refusal(need);
+        let mut refusal = self.refusal(need);
+        if let Some(reason) = refusal
+            .as_mut()
+            .filter(|_| self.blueprint.options.has_manifest)
+        {
+            reason.push_str("; an extension gets only what its extension.toml asks for");
+        }
         // The price is the same with auditing off, so that turning it on changes no bill.
         self.charge(
             SYSTEM_CALL

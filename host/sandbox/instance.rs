@@ -257,6 +257,7 @@ impl Instance {
             script: &self.script_name,
             meter,
             traceback,
+            has_manifest: self.store.data().gate.blueprint.options.has_manifest,
         }
     }
 

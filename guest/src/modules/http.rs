@@ -1,4 +1,4 @@
-use mlua::{Lua, Table};
+use mlua::{Lua, Table, Value};
 
 use super::Module;
 use super::options::Options;
@@ -11,7 +11,12 @@ pub fn install(module: &Module) -> mlua::Result<()> {
     module.function("request", request)
 }
 
-fn request(lua: &Lua, options: Table) -> mlua::Result<Table> {
+fn request(lua: &Lua, options: Value) -> mlua::Result<Table> {
+    let Value::Table(options) = options else {
+        return Err(error(
+            "http.request: bad argument #1: give a table, such as { url = 'https://example.com' }",
+        ));
+    };
     let known = ["method", "url", "headers", "body", "timeout"];
     let options = Options::new(REQUEST, &options, &known)?;
     let request = Request {

@@ -24,7 +24,13 @@ pub fn install(proc: &Module) -> mlua::Result<()> {
     })
 }
 
-fn run(lua: &Lua, (argv, options): (Vec<String>, Value)) -> mlua::Result<Table> {
+fn run(lua: &Lua, (argv, options): (Value, Value)) -> mlua::Result<Table> {
+    if !argv.is_table() {
+        return Err(error(
+            "proc.run: bad argument #1: give the program and its arguments as a list, such as { 'ls', '-l' }",
+        ));
+    }
+    let argv: Vec<String> = lua.unpack(argv)?;
     // airsl ignores extra arguments, so only a table is taken for options.
     let options = match options {
         Value::Table(options) => read_options(&options)?,

@@ -49,6 +49,10 @@ impl Pipe {
             _ if streams.are_inherited() => Stdio::inherit(),
             _ => Stdio::null(),
         };
+        // As in airsl, a trusted script's `os` and `io` know nothing of `env.set`.
+        let untouched = Carried::default();
+        let is_trusted = gate.blueprint.policy.grants().is_unrestricted();
+        let carried = if is_trusted { &untouched } else { carried };
         let mut command = command::at_path(gate, carried, "/bin/sh".as_ref())?;
         command
             .arg0(SHELL)

@@ -210,6 +210,14 @@ fn a_whole_float_is_an_exit_code_and_a_list_is_no_environment() {
         &scratch,
         &["--policy", "trusted"],
         &[
+            (
+                "proc.run('ls -l')",
+                "proc.run: bad argument #1: give the program",
+            ),
+            (
+                "http.request('/a')",
+                "http.request: bad argument #1: give a table",
+            ),
             ("proc.exit(2.5)", "must be an integer"),
             (
                 "proc.run({'env'}, { env = { 'A=b' } })",

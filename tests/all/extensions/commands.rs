@@ -197,3 +197,21 @@ fn fire_exits_with_the_code_that_the_handler_gives() {
     let ran = scratch.run(&["ext", "fire", "e", "tick"]);
     assert_eq!((ran.code, &*ran.stdout, &*ran.stderr), (3, "", ""));
 }
+
+#[test]
+fn advice_to_an_extension_names_its_manifest() {
+    let scratch = Scratch::new();
+    for (body, advice) in [
+        ("while true do end", "extension.toml may set a lower one"),
+        (
+            "airsstack.fs.read('e/main.lua')",
+            "only what its extension.toml asks for",
+        ),
+    ] {
+        let entry = format!("airsstack.ext.on('tick', function() {body} end)");
+        write_extension(&scratch, "e", "[limits]\ninstructions = 1000", &entry);
+        scratch
+            .run(&["ext", "fire", "e", "tick", "--allow-read", "."])
+            .fails(1, &[advice]);
+    }
+}

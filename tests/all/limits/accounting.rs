@@ -266,7 +266,20 @@ fn no_output_replaces_a_script_a_policy_or_a_recording() {
     scratch.write("hook", "#!/usr/bin/env airsl-wasm\nreturn");
     scratch.write("policy.toml", "version = 1");
     scratch.eval(&["--record", "run"], "return").ok();
-    for file in ["main.lua", "hook", "policy.toml", "run"] {
+    scratch.write("marked", "\u{feff}#!/usr/bin/env airsl-wasm\nreturn");
+    scratch
+        .eval(&["--kv", "store"], "airsstack.kv.set('a', 'b')")
+        .ok();
+    std::os::unix::fs::symlink("main.lua", scratch.path("link")).unwrap();
+    for file in [
+        "main.lua",
+        "hook",
+        "marked",
+        "link",
+        "policy.toml",
+        "run",
+        "store",
+    ] {
         let before = std::fs::read(scratch.path(file)).unwrap();
         for args in [
             &["run", "--report", file, "main.lua"][..],
@@ -292,4 +305,25 @@ fn a_bad_policy_does_not_leave_the_last_report_standing() {
         )
         .fails(2, &["gone.toml"]);
     assert_eq!(report(&scratch)["outcome"], "error");
+}
+
+#[test]
+fn no_output_replaces_an_input_whatever_its_name() {
+    let scratch = Scratch::new();
+    scratch.write("job", "return");
+    scratch.write("rules", "version = 1");
+    for args in [
+        &["run", "--report", "./job", "job"][..],
+        &["run", "--policy", "rules", "--audit", "rules", "job"],
+        &["run", "--ceiling", "rules", "--profile", "rules", "job"],
+        &["pack", "job", "-o", "job"],
+    ] {
+        scratch
+            .run(args)
+            .fails(2, &["one of this command's inputs"]);
+    }
+    assert_eq!(
+        [scratch.read("job"), scratch.read("rules")],
+        ["return", "version = 1"]
+    );
 }

@@ -208,3 +208,15 @@ fn a_hangup_that_nohup_ignores_stays_ignored() {
         assert_eq!(finish(&mut command, b"").ok(), "alive\n");
     }
 }
+
+#[test]
+fn under_trusted_only_proc_sees_the_overlay_as_in_airsl() {
+    let code = "airsstack.env.set('OVERLAID', 'x')
+                os.execute('echo a$OVERLAID')
+                io.write(io.popen('echo b$OVERLAID'):read('a'))
+                io.write(airsstack.proc.run({'sh', '-c', 'echo c$OVERLAID'}).stdout)";
+    assert_eq!(
+        Scratch::new().eval(&["--policy", "trusted"], code).ok(),
+        "a\nb\ncx\n"
+    );
+}

@@ -262,3 +262,14 @@ fn a_trusted_script_may_hold_more_files_than_the_limit() {
     scratch.write("file", "");
     assert_eq!(scratch.eval(&["--policy", "trusted"], code).ok(), "220\n");
 }
+
+#[test]
+fn an_unbuffered_file_loses_nothing_to_a_stop() {
+    let scratch = Scratch::new();
+    let code =
+        "local f = io.open('rows', 'w') f:setvbuf('no') f:write('row ', 1) while true do end";
+    scratch
+        .eval(&["--policy", "trusted", "--fuel", "5_000_000"], code)
+        .fails(1, &["fuel limit"]);
+    assert_eq!(scratch.read("rows"), "row 1");
+}

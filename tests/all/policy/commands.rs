@@ -220,3 +220,11 @@ fn habits_from_the_flags_and_the_shell_are_put_right() {
             .fails(2, &[advice]);
     }
 }
+
+#[test]
+fn check_of_one_file_sees_that_it_can_write_a_neighbour() {
+    let scratch = Scratch::new();
+    write_policy(&scratch, "d/a.toml", "capabilities.fs.write = ['b.toml']");
+    let printed = scratch.run(&["policy", "check", "d/a.toml"]).ok();
+    assert!(printed.contains("can write to policy files"), "{printed}");
+}

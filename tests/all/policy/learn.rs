@@ -164,3 +164,17 @@ fn a_refused_request_and_a_refused_store_are_learnt_from_a_real_audit() {
         format!("net {address}; kv default")
     );
 }
+
+#[test]
+fn what_lua_reads_for_itself_is_not_drafted() {
+    let scratch = Scratch::new();
+    scratch
+        .eval(
+            &["--policy", "trusted", "--audit", "audit"],
+            "os.getenv('LANG')",
+        )
+        .ok();
+    let draft = scratch.run(&["policy", "learn", "audit"]).ok();
+    let policy = Policy::load(scratch.write("learnt.toml", draft)).unwrap();
+    assert_eq!(Vec::from_iter(policy.grants().variables()), ["LANG"]);
+}
