@@ -91,12 +91,17 @@ impl Bus {
 
     /// Redrives each dead letter that is due and has never been replayed, and runs the replay.
     ///
+    /// The letters of cancelled events are left out, as they are from a worker's ticks.
+    ///
     /// `cancel` cancels the handlers, and the letters that have not been reached are left as they are.
     pub fn retry_tick(&self, cancel: &CancelToken) -> Result<Vec<Retry>> {
         let (store, mut retries) = (&self.0.store, Vec::new());
         for letter in store.dead_letters()? {
             if cancel.is_cancelled() {
                 break;
+            }
+            if block_on(store.is_cancelled(&letter.event.event_id))? {
+                continue;
             }
             retries.push(block_on(async {
                 let (skipped, replay) = match store.retry(&letter, Routing::ByCaller).await? {

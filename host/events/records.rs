@@ -43,10 +43,14 @@ impl Record {
         places.first().is_some_and(all)
     }
 
-    /// Whether it is acked, with no delivery still to end that could change that.
-    pub(super) fn is_handled(&self) -> bool {
+    /// Whether it has an outcome, and no delivery still to end that could change it.
+    pub(super) fn is_settled(&self) -> bool {
         let is_by_hand = self.runs.iter().all(|run| run.place.is_none());
-        self.status == RecordStatus::Acked && (is_by_hand || self.is_finished())
+        !self.runs.is_empty() && (is_by_hand || self.is_finished())
+    }
+
+    pub(super) fn is_handled(&self) -> bool {
+        self.status == RecordStatus::Acked && self.is_settled()
     }
 }
 

@@ -6,7 +6,7 @@ mod show;
 use std::process::ExitCode;
 
 use airsl_wasm::CancelToken;
-use airsl_wasm::events::{self, Command, Project, Report, ServeOptions, Store};
+use airsl_wasm::events::{self, Command, Project, Report, ServeOptions, Skip, Store};
 use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -59,10 +59,10 @@ enum Action {
     Logs { event: String },
     /// Cancel an event's running and waiting deliveries
     Cancel { event: String },
-    /// Publish a dead letter's event again, or that of each one that has not been recovered
+    /// Publish a dead letter's event again, or that of each one that is neither recovered nor being replayed
     Redrive {
         event: Option<String>,
-        /// Repeat the recovered ones too
+        /// Replay every dead letter, even one that is recovered or being replayed
         #[arg(long, conflicts_with = "event")]
         all: bool,
     },
@@ -140,17 +140,14 @@ pub fn main(args: &Args) -> Finished {
             })
         }
         Action::Redrive { event, all } => {
-            let receipts = out.checked(place.existing_store().and_then(|store| match event {
-                Some(id) => Ok(vec![store.redrive(id)?]),
-                None if *all => store.redrive_all(),
-                None => redrive_unrecovered(&store),
-            }))?;
-            out.print(&json!({ "receipts": receipts }), || {
-                match receipts.is_empty() {
-                    true => vec!["no dead letter needs a redrive".into()],
-                    false => receipts.iter().map(show::receipt).collect(),
-                }
-            })
+            let store = out.checked(place.existing_store())?;
+            let (receipts, in_flight) = match event {
+                Some(id) => (vec![out.checked(store.redrive(id))?], Vec::new()),
+                None if *all => (out.checked(store.redrive_all())?, Vec::new()),
+                None => out.checked(redrive_needed(&store))?,
+            };
+            let done = json!({ "receipts": receipts, "replay_in_flight": in_flight });
+            out.print(&done, || show::redriven(&receipts, &in_flight))
         }
         Action::Cancel { event } => {
             command(Command::Cancel(event.clone()), format!("cancelled {event}"))
@@ -192,13 +189,17 @@ fn letters(store: &Store) -> events::Result<Vec<show::Letter>> {
     store.dead_letters()?.into_iter().map(listed).collect()
 }
 
-fn redrive_unrecovered(store: &Store) -> events::Result<Vec<events::Receipt>> {
-    let waiting = letters(store)?
-        .into_iter()
-        .filter(|letter| !letter.recovered);
-    waiting
-        .map(|letter| store.redrive(&letter.event_id))
-        .collect()
+/// The new replays, and the ids of the letters whose last replay has not ended.
+fn redrive_needed(store: &Store) -> events::Result<(Vec<events::Receipt>, Vec<String>)> {
+    let (mut receipts, mut in_flight) = (Vec::new(), Vec::new());
+    for letter in store.dead_letters()? {
+        match store.redrive_if_needed(&letter)? {
+            Ok(receipt) => receipts.push(receipt),
+            Err(Skip::ReplayInFlight) => in_flight.push(letter.event.event_id),
+            Err(_) => {}
+        }
+    }
+    Ok((receipts, in_flight))
 }
 
 fn exit_code(succeeded: bool) -> ExitCode {

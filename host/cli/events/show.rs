@@ -179,15 +179,27 @@ pub fn status(workers: &[WorkerStatus], backlog: &BTreeMap<String, u64>) -> Vec<
     lines
 }
 
+pub fn redriven(receipts: &[Receipt], in_flight: &[String]) -> Vec<String> {
+    if receipts.is_empty() && in_flight.is_empty() {
+        return vec!["no dead letter needs a redrive".into()];
+    }
+    let skipped = |id| format!("skipped {id}: {}", events::Skip::ReplayInFlight);
+    receipts
+        .iter()
+        .map(receipt)
+        .chain(in_flight.iter().map(skipped))
+        .collect()
+}
+
 /// A dead letter as `inspect` lists it, without its payload.
 #[derive(Serialize)]
 pub struct Letter {
-    pub event_id: String,
+    event_id: String,
     topic: String,
     agents: Vec<String>,
     reason: events::Error,
     replay_count: u32,
-    pub recovered: bool,
+    recovered: bool,
 }
 
 impl Letter {

@@ -4,45 +4,55 @@
 
 const FORBIDDEN: [&str; 5] = ["os.execute", "io.popen", "require", "dofile", "loadfile"];
 
-/// The first forbidden name outside comments and strings.
+/// The first forbidden name that is used as a variable.
 pub fn find(source: &str) -> Option<&'static str> {
-    // The dotted name so far, and whether the last token was one of its dots.
-    let (mut path, mut after_dot) = (String::new(), false);
-    let mut rest = source;
-    while let Some(first) = rest.chars().next() {
-        let length = if first.is_whitespace() {
-            first.len_utf8()
-        } else if let Some(comment) = rest.strip_prefix("--") {
-            let line = || comment.find(['\n', '\r']).unwrap_or(comment.len());
-            2 + long_bracket(comment).unwrap_or_else(line)
-        } else if is_in_name(first) {
-            let length = rest.find(|c| !is_in_name(c)).unwrap_or(rest.len());
-            if !std::mem::take(&mut after_dot) {
-                path.clear();
-            }
-            path.push_str(&rest[..length]);
-            if let Some(found) = FORBIDDEN.into_iter().find(|name| *name == path) {
-                return Some(found);
-            }
-            length
-        } else if rest.starts_with("..") || rest.starts_with("::") {
-            after_dot = false;
-            2
-        } else if first == '.' || first == ':' {
-            path.push('.');
-            after_dot = true;
-            1
-        } else {
-            path.clear();
-            after_dot = false;
-            match first {
-                '"' | '\'' => quoted(rest),
-                _ => long_bracket(rest).unwrap_or(first.len_utf8()),
-            }
-        };
-        rest = &rest[length..];
+    let (mut tokens, mut previous) = (tokens(source), "");
+    while let Some(token) = tokens.next() {
+        let before = std::mem::replace(&mut previous, token);
+        let mut after = tokens.clone();
+        let found = FORBIDDEN
+            .into_iter()
+            .find(|name| match name.split_once('.') {
+                Some((table, field)) => {
+                    token == table
+                        && matches!(after.next(), Some("." | ":"))
+                        && after.next() == Some(field)
+                }
+                // Before `=` it is a table's key or is being set, and between `::` it is a label.
+                None => {
+                    token == *name
+                        && !matches!((before, after.next()), (_, Some("=")) | ("::", Some("::")))
+                }
+            });
+        if found.is_some() && !matches!(before, "." | ":" | "goto") {
+            return found;
+        }
     }
     None
+}
+
+/// Names, strings and punctuation, without the space and comments between them.
+fn tokens(mut rest: &str) -> impl Iterator<Item = &str> + Clone {
+    std::iter::from_fn(move || {
+        rest = rest.trim_start();
+        while let Some(comment) = rest.strip_prefix("--") {
+            let line = || comment.find(['\n', '\r']).unwrap_or(comment.len());
+            rest = comment[long_bracket(comment).unwrap_or_else(line)..].trim_start();
+        }
+        let length = match rest.chars().next()? {
+            '"' | '\'' => quoted(rest),
+            first if is_in_name(first) => rest.find(|c| !is_in_name(c)).unwrap_or(rest.len()),
+            first => ["...", "..", "::", "=="]
+                .into_iter()
+                .find(|symbol| rest.starts_with(symbol))
+                .map(str::len)
+                .or_else(|| long_bracket(rest))
+                .unwrap_or(first.len_utf8()),
+        };
+        let token;
+        (token, rest) = rest.split_at(length);
+        Some(token)
+    })
 }
 
 fn is_in_name(character: char) -> bool {

@@ -4,9 +4,11 @@ use serde::Serialize;
 
 use super::backend::typed_edit;
 use super::{Routing, Store, Table};
-use crate::events::{DeadLetter, ErrorKind, Event, Receipt, RecordStatus, Result, block_on, now};
+use crate::events::{
+    DeadLetter, ErrorKind, Event, Receipt, Record, RecordStatus, Result, RunStatus, block_on, now,
+};
 
-/// Why a retry tick left a dead letter alone.
+/// Why a dead letter was left alone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -17,7 +19,7 @@ pub enum Skip {
     EventLogMissing,
     /// Its event has been handled after all.
     AlreadyAcked,
-    /// Its last replay was handled.
+    /// A replay of it was handled.
     AlreadyDispatched,
     /// Its last replay has not ended.
     ReplayInFlight,
@@ -53,15 +55,8 @@ impl Store {
     /// Whether a dead letter's event, or any replay of it, has been handled by all of its agents.
     pub fn is_recovered(&self, letter: &DeadLetter) -> Result<bool> {
         block_on(async {
-            for number in (1..=letter.replay_count).rev() {
-                match self.try_find(&replay_id(letter, number)).await? {
-                    Some(replay) if replay.is_handled() => return Ok(true),
-                    Some(_) => {}
-                    None => break,
-                }
-            }
-            let record = self.try_find(&letter.event.event_id).await?;
-            Ok(record.is_some_and(|record| record.is_handled()))
+            let replays = self.replays(letter).await?;
+            Ok(self.recovery(letter, &replays).await?.is_some())
         })
     }
 
@@ -75,6 +70,24 @@ impl Store {
                 return Ok(event.receipt(sequence));
             }
         }
+    }
+
+    /// [Redrives](Self::redrive) a letter unless it is [recovered](Self::is_recovered) or its last
+    /// replay has not ended. Of several callers at once, one publishes.
+    pub fn redrive_if_needed(&self, letter: &DeadLetter) -> Result<Result<Receipt, Skip>> {
+        block_on(async {
+            let replays = self.replays(letter).await?;
+            if let Some(skip) = self.recovery(letter, &replays).await? {
+                return Ok(Err(skip));
+            }
+            if replays.first().is_some_and(|last| !last.is_settled()) {
+                return Ok(Err(Skip::ReplayInFlight));
+            }
+            let published = self.replay(letter, Routing::ByWorker).await?;
+            Ok(published
+                .map(|(sequence, event)| event.receipt(sequence))
+                .ok_or(Skip::ReplayInFlight))
+        })
     }
 
     /// [Redrives](Self::redrive) every dead letter, [recovered](Self::is_recovered) or not.
@@ -103,6 +116,41 @@ impl Store {
         self.writable()?.edit(Table::Letters, edits.collect()).await
     }
 
+    /// A letter's replays, newest first. Anyone can publish an event with the id of one.
+    async fn replays(&self, letter: &DeadLetter) -> Result<Vec<Record>> {
+        let mut replays = Vec::new();
+        for number in (1..=letter.replay_count).rev() {
+            match self.try_find(&replay_id(letter, number)).await? {
+                Some(record) if record.event.is_replay => replays.push(record),
+                Some(_) => {}
+                None => break,
+            }
+        }
+        Ok(replays)
+    }
+
+    /// How a letter was recovered, if it was.
+    async fn recovery(&self, letter: &DeadLetter, replays: &[Record]) -> Result<Option<Skip>> {
+        if replays.iter().any(Record::is_handled) {
+            return Ok(Some(Skip::AlreadyDispatched));
+        }
+        let record = self.try_find(&letter.event.event_id).await?;
+        Ok(record
+            .filter(Record::is_handled)
+            .map(|_| Skip::AlreadyAcked))
+    }
+
+    /// Whether an event, or any delivery of it, was cancelled. A retry tick must not undo that.
+    pub(in crate::events) async fn is_cancelled(&self, event_id: &str) -> Result<bool> {
+        let order: Option<String> = self.get(Table::Cancellations, event_id).await?;
+        if order.is_some() {
+            return Ok(true);
+        }
+        let record = self.try_find(event_id).await?;
+        let mut runs = record.iter().flat_map(|record| &record.runs);
+        Ok(runs.any(|run| run.status == RunStatus::Cancelled))
+    }
+
     /// One letter's part of a retry tick: its replay, or why there is none.
     pub(in crate::events) async fn retry(
         &self,
@@ -120,15 +168,13 @@ impl Store {
             }
             Some(_) => {}
         }
-        if letter.replay_count > 0
-            && let Some(replay) = self
-                .try_find(&replay_id(letter, letter.replay_count))
-                .await?
-        {
-            return Ok(Err(match replay.status {
-                RecordStatus::Appended => Skip::ReplayInFlight,
-                RecordStatus::Acked => Skip::AlreadyDispatched,
-                RecordStatus::Failed => Skip::ReplayFailed,
+        if let Some(last) = self.replays(letter).await?.first() {
+            return Ok(Err(if last.is_handled() {
+                Skip::AlreadyDispatched
+            } else if last.is_settled() {
+                Skip::ReplayFailed
+            } else {
+                Skip::ReplayInFlight
             }));
         }
         Ok(self
@@ -141,10 +187,9 @@ impl Store {
     ///
     /// The log's refusal of a repeated id decides a race, and the count follows the log.
     async fn replay(&self, letter: &DeadLetter, routing: Routing) -> Result<Option<(u64, Event)>> {
-        let (original, number) = (&letter.event, letter.replay_count.saturating_add(1));
+        let original = &letter.event;
         let mut event = original
             .child(&original.topic)
-            .with_id(replay_id(letter, number))
             .with_target(original.target.clone());
         event.payload.clone_from(&original.payload);
         event.is_replay = true;
@@ -152,10 +197,26 @@ impl Store {
         if let Some((_, logged)) = self.backend.find(&original.event_id).await? {
             event.depth = logged.depth;
         }
-        let mut sequences = self
-            .writable()?
-            .append(vec![event.clone()], routing)
-            .await?;
+        let mut number = letter.replay_count;
+        let sequence = loop {
+            number = number.checked_add(1).ok_or_else(|| {
+                ErrorKind::Conflict
+                    .because(format!("`{}` has no replay number left", original.event_id))
+            })?;
+            event.event_id = replay_id(letter, number);
+            let mut sequences = self
+                .writable()?
+                .append(vec![event.clone()], routing)
+                .await?;
+            if let Some(sequence) = sequences.pop().flatten() {
+                break Some(sequence);
+            }
+            // A number whose id an unrelated event holds is passed over.
+            let holder = self.backend.find(&event.event_id).await?;
+            if holder.is_none_or(|(_, holder)| holder.is_replay) {
+                break None;
+            }
+        };
         let count = move |letter: Option<DeadLetter>| {
             let mut letter = letter?;
             if letter.replay_count < number {
@@ -166,6 +227,6 @@ impl Store {
             Some(letter)
         };
         self.edit(Table::Letters, &original.event_id, count).await?;
-        Ok(sequences.pop().flatten().map(|sequence| (sequence, event)))
+        Ok(sequence.map(|sequence| (sequence, event)))
     }
 }

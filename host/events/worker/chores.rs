@@ -8,7 +8,7 @@ use futures::future::try_join_all;
 use super::{BATCH, Worker};
 use crate::events::bus::names_capability;
 use crate::events::store::{Changes, FOLLOW_UPS, Job, RETRIES, Routing, Table};
-use crate::events::{DeadLetter, Invocation, Result, lock};
+use crate::events::{DeadLetter, Invocation, Result};
 
 /// Follow-ups that wait for an event's other deliveries. More than this stay in the store.
 const MAX_WAITING: usize = 16 * BATCH;
@@ -34,7 +34,7 @@ impl Worker {
 
     async fn retry_one(&self, event_id: &str) -> Result<()> {
         let store = &self.bus.store;
-        if !lock(&self.cancelled).contains(event_id)
+        if !store.is_cancelled(event_id).await?
             && let Some(letter) = store.get::<DeadLetter>(Table::Letters, event_id).await?
         {
             // A letter that is skipped needs nothing more from a tick.

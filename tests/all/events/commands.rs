@@ -35,6 +35,32 @@ redrove order-1:replay-1 /orders/created (sequence 2)
 }
 
 #[test]
+fn the_first_snippet_of_the_docs_works_as_pasted() {
+    let docs = std::fs::read_to_string(repository("docs/events.md")).unwrap();
+    let snippet = docs.split("```").nth(1).unwrap();
+    let scratch = Scratch::new();
+    scratch.copy_from(&repository("examples/orders"));
+    // Left by anyone who has tried the example in place.
+    let _ = std::fs::remove_dir_all(scratch.path(".airsl"));
+    let mut shown = String::new();
+    for line in snippet
+        .lines()
+        .filter_map(|line| line.strip_prefix("airsl-wasm "))
+    {
+        let words = line.split_whitespace().take_while(|word| *word != "#");
+        shown = scratch.run(&words.collect::<Vec<_>>()).ok();
+    }
+    let expected = "\
+order-2 /orders/created (sequence 1): failed
+  inventory: handled: reserved stock for A-1002 under the key order-2
+  billing: failed: lua_runtime_error: the card service is down
+    info: charging A-1002
+  dead letter (redrives: 1): lua_runtime_error: the card service is down
+";
+    assert_eq!(shown, expected);
+}
+
+#[test]
 fn emit_only_publishes_to_the_projects_own_store() {
     let rig = Rig::sqlite();
     let events = |args: &[&str]| rig.files.run(&[&["events"], args].concat());

@@ -216,6 +216,14 @@ fn forbidden_names_are_refused_only_where_they_are_used() {
         ("local s = 'a\\'' .. require 'x'", "require"),
         ("local s = [=[ ]] ]=] dofile()", "dofile"),
         ("-- a comment\rloadfile()", "loadfile"),
+        ("local t = { require = require }", "require"),
+        ("local t = { require == nil }", "require"),
+        ("local t = { [dofile] = 1 }", "dofile"),
+        ("::top:: require 'x'", "require"),
+        (
+            "local function f(...) local a = ... require 'x' end",
+            "require",
+        ),
     ] {
         let error = run_script(&handler(code)).error.unwrap();
         assert_eq!(
@@ -227,6 +235,9 @@ fn forbidden_names_are_refused_only_where_they_are_used() {
         "-- require\n--[==[\nos.execute ]] dofile ]==] local required, t = 'io.popen é', {}
         t.require = [[loadfile]] return { note = required .. t.require }";
     assert_eq!(note(harmless), "io.popen éloadfile");
+    let keys = "local t = {require='a', dofile --[[ ]] = 'b'; loadfile = 'c', os = { execute = 'd' }}
+        goto require ::require:: return { note = t.require .. (t).dofile .. t.loadfile .. t.os.execute }";
+    assert_eq!(note(keys), "abcd");
 }
 
 #[test]

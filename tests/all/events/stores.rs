@@ -21,6 +21,9 @@ on_both_stores!(
     a_retry_tick_replays_a_letter_once_or_says_why_not,
     dead_letters_are_listed_and_recovered_ones_are_redriven_only_on_request,
     a_replay_keeps_its_depth_and_no_private_field_reaches_json,
+    a_bare_redrive_does_not_repeat_a_waiting_replay,
+    no_tick_replays_a_cancelled_event,
+    an_event_with_the_id_of_a_replay_is_not_taken_for_one,
 );
 
 fn event(id: &str) -> Event {
@@ -304,6 +307,11 @@ fn dead_letters_are_listed_and_recovered_ones_are_redriven_only_on_request(rig: 
         "1-heals:replay-2 /a (sequence 6)\n2-stays:replay-3 /a (sequence 7)\n"
     );
     // A later replay does not undo a recovery.
+    for id in ["1-heals:replay-2", "2-stays:replay-3"] {
+        rig.store()
+            .fail(id, "a", ErrorKind::Internal.because("no"))
+            .unwrap();
+    }
     assert_eq!(
         rig.events(&["redrive"]).ok(),
         "2-stays:replay-4 /a (sequence 8)\n"
@@ -315,6 +323,86 @@ fn dead_letters_are_listed_and_recovered_ones_are_redriven_only_on_request(rig: 
     );
     rig.events(&["redrive", "1-heals", "--all"])
         .fails(2, &["cannot be used with"]);
+}
+
+fn a_bare_redrive_does_not_repeat_a_waiting_replay(rig: &Rig) {
+    rig.agent("a", BROKEN).route_all_to("a");
+    rig.bus().run(event("d")).unwrap();
+    let store = rig.store();
+    let stale = store.dead_letter("d").unwrap().unwrap();
+    assert_eq!(
+        rig.events(&["redrive"]).ok(),
+        "d:replay-1 /a (sequence 2)\n"
+    );
+    assert_eq!(
+        rig.events(&["redrive"]).ok(),
+        "skipped d: replay_in_flight\n"
+    );
+    assert_eq!(
+        rig.json(&["redrive"]),
+        json!({ "receipts": [], "replay_in_flight": ["d"] })
+    );
+    assert_eq!(
+        store.redrive_if_needed(&stale).unwrap(),
+        Err(Skip::ReplayInFlight)
+    );
+    rig.serve_until_idle();
+    assert_eq!(store.summary().unwrap().records, 2);
+    assert_eq!(
+        rig.events(&["redrive"]).ok(),
+        "d:replay-2 /a (sequence 3)\n"
+    );
+    assert_eq!(
+        rig.events(&["redrive", "d"]).ok(),
+        "d:replay-3 /a (sequence 4)\n"
+    );
+}
+
+fn no_tick_replays_a_cancelled_event(rig: &Rig) {
+    rig.agent("a", BROKEN)
+        .routes(&[("/a", "fanout", "a"), ("/b", "fanout", "a, off")]);
+    rig.agent_with("off", TRIVIAL, "enabled: false\npermissions: {}");
+    let (bus, store, cancel) = (rig.bus(), rig.store(), CancelToken::new());
+    cancel.cancel();
+    for cancelled in [event("whole"), Event::new("/b").with_id("part")] {
+        bus.run_with_cancel(cancelled, &cancel).unwrap();
+    }
+    let ran = rig.json(&["run", "/a", "--event-id", "other", "--redrive"]);
+    let retried = ran["retries"].as_array().unwrap().iter();
+    assert_eq!(
+        retried.map(|retry| &retry["event_id"]).collect::<Vec<_>>(),
+        ["other"]
+    );
+    rig.serve_until_idle();
+    for id in ["whole", "part"] {
+        assert_eq!(store.dead_letter(id).unwrap().unwrap().replay_count, 0);
+    }
+    let asked_for = rig.json(&["redrive"]);
+    assert_eq!(asked_for["receipts"].as_array().unwrap().len(), 3);
+}
+
+fn an_event_with_the_id_of_a_replay_is_not_taken_for_one(rig: &Rig) {
+    rig.agent("a", "function on_event(e) assert(e.payload) return {} end")
+        .route_all_to("a");
+    let (bus, store) = (rig.bus(), rig.store());
+    for id in ["d", "e"] {
+        let stranger = event(&format!("{id}:replay-1")).with_text("fine");
+        assert!(bus.run(stranger).unwrap().is_handled());
+        bus.run(event(id)).unwrap();
+    }
+    assert_eq!(store.redrive("d").unwrap().event_id, "d:replay-2");
+    let tick = bus.retry_tick(&CancelToken::new()).unwrap();
+    assert_eq!(tick[0].skipped, Some(Skip::ReplayInFlight));
+    assert_eq!(
+        tick[1].replay.as_ref().unwrap().receipt.event_id,
+        "e:replay-2"
+    );
+    for letter in store.dead_letters().unwrap() {
+        assert_eq!(
+            (letter.replay_count, store.is_recovered(&letter).unwrap()),
+            (2, false)
+        );
+    }
 }
 
 fn a_replay_keeps_its_depth_and_no_private_field_reaches_json(rig: &Rig) {
