@@ -8,7 +8,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::message::{list, typed};
+use super::message::{fit_for_lua, list, typed};
+use super::run::within_limit;
 use super::{
     AgentConfig, AgentError, AgentHost, EventKind, Message, Nudge, Result, Role, RunContext,
     RunRequest, Session, TurnState, context, lock,
@@ -30,6 +31,10 @@ impl Driver {
         let (host, session) = (run.host.clone(), Arc::clone(&run.session));
         let entry = host.0.workspace.script(file)?;
         let step = format!("loading {}", entry.name());
+        // A breach names the script that was run, so that bears the file's name and loads the driver.
+        let starter = Script::from_source("return assert(load(arg[1], '=ghost'))()")
+            .with_name(entry.name())
+            .with_args([include_str!("lua/driver.lua")]);
         // The driver cuts the full language down to the contract's, which includes `load`.
         let policy = host.0.policy.clone().with_language(LanguageSurface::Full);
         let engine = host
@@ -52,12 +57,7 @@ impl Driver {
             run,
             lost: false,
         };
-        driver
-            .make(
-                &step,
-                Call::load(&embedded("ghost", include_str!("lua/driver.lua"))),
-            )
-            .await?;
+        driver.make(&step, Call::load(&starter)).await?;
         let place = json!({
             "workspace": host.workspace(),
             "folder": file.parent().map(Path::to_string_lossy),
@@ -125,6 +125,38 @@ struct OpeningTable {
     system_prompt: String,
     #[serde(default, deserialize_with = "list")]
     messages: Vec<Message>,
+}
+
+/// What `on_resume` left in `ctx`.
+#[derive(Deserialize)]
+struct ResumedTable {
+    system_prompt: String,
+    #[serde(default, deserialize_with = "list")]
+    messages: Vec<Message>,
+    /// For each call whose input is as stored: its message, its place there, and which stored call it is.
+    #[serde(default, deserialize_with = "list")]
+    unedited: Vec<(usize, usize, usize)>,
+}
+
+impl ResumedTable {
+    fn restore_inputs(&mut self, history: &[Message]) -> Result<()> {
+        let stored: Vec<_> = history
+            .iter()
+            .flat_map(|message| &message.tool_calls)
+            .collect();
+        // Each copy costs Lua nothing, so no limit of the sandbox bounds their sum.
+        let mut bytes = 0;
+        for &(message, place, origin) in &self.unedited {
+            let message = self.messages.get_mut(message);
+            let call = message.and_then(|message| message.tool_calls.get_mut(place));
+            if let Some((call, stored)) = call.zip(stored.get(origin)) {
+                bytes += stored.input.to_string().len();
+                within_limit(bytes)?;
+                call.input.clone_from(&stored.input);
+            }
+        }
+        Ok(())
+    }
 }
 
 #[derive(Deserialize)]
@@ -222,12 +254,15 @@ impl Agent {
                 messages: history,
             });
         }
+        let offered = fit_for_lua(json!(history));
         let left: Value = self
             .driver
-            .call("on_resume", "on_resume", (prompt, system_prompt, &history))
+            .call("on_resume", "on_resume", (prompt, system_prompt, offered))
             .await?;
         let replaced = left.get("messages").is_some();
-        let left: OpeningTable = typed(left).map_err(|cause| wrong_result("on_resume", cause))?;
+        let mut left: ResumedTable =
+            typed(left).map_err(|cause| wrong_result("on_resume", cause))?;
+        left.restore_inputs(&history)?;
         Ok(Opening {
             system_prompt: left.system_prompt,
             messages: if replaced { left.messages } else { history },
@@ -261,7 +296,7 @@ impl Agent {
     ) -> Result<Option<Nudge>> {
         let remaining = state.max_iterations.saturating_sub(state.iteration);
         // Through JSON, because MessagePack needs the length that `flatten` cannot give.
-        let table = json!(StateTable { state, remaining });
+        let table = fit_for_lua(json!(StateTable { state, remaining }));
         let said = self.driver.call(hook, hook, (table,)).await;
         Ok(match self.forgive(said)? {
             None | Some(Said::Nil) => None,
@@ -323,7 +358,11 @@ impl Agent {
         }
         tool_result(
             self.driver
-                .call(&format!("tool `{name}`"), "tool", (name, args))
+                .call(
+                    &format!("tool `{name}`"),
+                    "tool",
+                    (name, fit_for_lua(args.clone())),
+                )
                 .await,
         )
     }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use serde_json::{Value, json};
 
-use super::message::empty_object;
+use super::message::{empty_object, fit_for_lua};
 use super::{EventKind, Message, Role, RunContext, ToolCall, lock};
 use crate::{HostContext, HostModule, HostResult};
 
@@ -211,5 +211,5 @@ async fn added_method(run: RunContext, (name, args): (String, Vec<Value>)) -> Ho
         .methods
         .get(&name)
         .ok_or("this host does not provide that method")?;
-    method.call(&run, args).await
+    method.call(&run, args).await.map(fit_for_lua)
 }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
+use super::run::SKILL_TOOL;
 use super::standard_tools::{FileTool, Todo};
 use super::workspace::Workspace;
 use super::{
@@ -184,12 +185,35 @@ impl AgentHost {
         Ok(self.open(RunRequest::new(name)).await?.config().clone())
     }
 
-    /// Everything that would keep an agent from running here.
+    /// Everything that would keep an agent from running here, and each of its skills that cannot be read.
     pub async fn problems(&self, name: &str) -> Vec<String> {
-        match self.config(name).await {
-            Ok(config) => self.problems_of(&config),
-            Err(error) => vec![error.to_string()],
+        let mut agent = match self.open(RunRequest::new(name)).await {
+            Ok(agent) => agent,
+            Err(error) => return vec![error.to_string()],
+        };
+        let config = agent.config();
+        let mut problems = self.problems_of(config);
+        // Such a tool hides ours, and may keep its skills anywhere.
+        if config.custom_tool(SKILL_TOOL).is_some()
+            || config.tools.iter().any(|tool| tool == SKILL_TOOL)
+        {
+            return problems;
         }
+        for skill in BTreeSet::from_iter(config.skills.clone()) {
+            let unreadable = |cause: &str| {
+                let cause = cause.strip_prefix("load_skill: ").unwrap_or(cause);
+                format!("skill `{skill}` cannot be read: {cause}")
+            };
+            match agent.load_skill(&skill).await {
+                Ok(Ok(_)) => {}
+                Ok(Err(cause)) => problems.push(unreadable(&cause)),
+                Err(breach) => {
+                    problems.push(unreadable(&breach.to_string()));
+                    break;
+                }
+            }
+        }
+        problems
     }
 
     /// Loads an agent, for calling its hooks and tools one at a time. No conversation is stored.

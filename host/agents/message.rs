@@ -111,6 +111,29 @@ impl ToolResult {
     }
 }
 
+/// Makes a float of each integer that is too large for Lua, as `json.decode` does.
+pub(super) fn fit_for_lua(mut value: Value) -> Value {
+    let mut waiting = vec![&mut value];
+    while let Some(item) = waiting.pop() {
+        match item {
+            Value::Array(items) => waiting.extend(items),
+            Value::Object(fields) => waiting.extend(fields.values_mut()),
+            number if number.is_u64() && !number.is_i64() => *number = number.as_f64().into(),
+            _ => {}
+        }
+    }
+    value
+}
+
+pub(super) fn nests_deeper_than(levels: usize, value: &Value) -> bool {
+    let is_too_deep = |item| nests_deeper_than(levels - 1, item);
+    match value {
+        Value::Array(items) => levels == 0 || items.iter().any(is_too_deep),
+        Value::Object(fields) => levels == 0 || fields.values().any(is_too_deep),
+        _ => false,
+    }
+}
+
 pub(super) fn empty_object() -> Value {
     Value::Object(serde_json::Map::new())
 }

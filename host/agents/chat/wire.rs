@@ -75,6 +75,8 @@ fn call(call: &ToolCall) -> Value {
 struct Completion {
     choices: Vec<Choice>,
     usage: Option<TokenCounts>,
+    #[serde(default)]
+    error: Value,
 }
 
 #[derive(Deserialize)]
@@ -86,6 +88,18 @@ struct TokenCounts {
 struct Choice {
     message: Answer,
     finish_reason: Option<String>,
+    #[serde(default)]
+    error: Value,
+}
+
+/// A server that fails after sending its status can only say so in the body.
+fn no_failure(error: &Value) -> Result<(), String> {
+    match error["message"].as_str().or(error.as_str()) {
+        Some(message) if !message.trim().is_empty() => {
+            Err(format!("the server failed during the reply: {message}"))
+        }
+        _ => Ok(()),
+    }
 }
 
 impl Choice {
@@ -102,8 +116,21 @@ impl Choice {
         if let Some(refusal) = refusals.find(|text| !text.trim().is_empty()) {
             return Err(format!("the model refused: {refusal}"));
         }
-        match self.finish_reason.as_deref() {
-            Some("length") => Err("the reply was cut off at the server's token limit".into()),
+        no_failure(&self.error)?;
+        // Servers have many words for success, so an unknown reason counts as one.
+        match self
+            .finish_reason
+            .map(|reason| reason.to_lowercase())
+            .as_deref()
+        {
+            Some(reason @ ("error" | "abort" | "cancelled" | "insufficient_system_resource")) => {
+                Err(format!(
+                    "the server did not finish the reply: its finish_reason is `{reason}`"
+                ))
+            }
+            Some("length" | "model_length" | "max_tokens") => {
+                Err("the reply was cut off at the server's token limit".into())
+            }
             Some("content_filter") => Err("the server's content filter stopped the reply".into()),
             _ => Ok(self.message),
         }
@@ -138,12 +165,17 @@ struct Function {
 }
 
 pub(super) fn reply(body: &[u8], context_window: u64) -> Result<ModelReply, String> {
-    let Completion { choices, usage } = serde_json::from_slice(body).map_err(|cause| {
+    let Completion {
+        choices,
+        usage,
+        error,
+    } = serde_json::from_slice(body).map_err(|cause| {
         format!(
             "the response is not a chat completion ({cause}): {}",
             Complaint::read(body).message
         )
     })?;
+    no_failure(&error)?;
     let answer = choices
         .into_iter()
         .next()

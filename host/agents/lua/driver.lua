@@ -80,6 +80,47 @@ local function without_nulls(value)
   return copy
 end
 
+-- For each tool call of a resumed history, and each copy of one, its number among the stored calls.
+local origins = setmetatable({}, { __mode = "k" })
+
+-- Unlike `plain`, it keeps every key, so that a copy can be compared with what it was made from.
+local function clone(value, ancestors)
+  local kind = type(value)
+  if kind == "string" or kind == "number" or kind == "boolean" then
+    return value
+  elseif kind ~= "table" then
+    return nil
+  end
+  ancestors = ancestors or {}
+  if ancestors[value] then
+    error("cannot convert a table that contains itself", 0)
+  end
+  ancestors[value] = true
+  local copy = {}
+  for key, item in next, value do
+    copy[key] = clone(item, ancestors)
+  end
+  ancestors[value], origins[copy] = nil, origins[value]
+  return copy
+end
+
+local function same(left, right)
+  if type(left) ~= "table" or type(right) ~= "table" then
+    return left == right
+  end
+  for key, item in next, left do
+    if not same(item, right[key]) then
+      return false
+    end
+  end
+  for key in next, right do
+    if left[key] == nil then
+      return false
+    end
+  end
+  return true
+end
+
 -- Raises a library's failure as a string, at the agent's own line.
 local function checked(name, ok, result)
   if ok then
@@ -113,10 +154,21 @@ json = {
 
 local place
 
+local function expect_string(value)
+  if type(value) ~= "string" then
+    error("bad argument #1: expected a string, got " .. type(value), 0)
+  end
+end
+
 local function read_inside(folder, path)
-  local real = fs.canonicalize(path:sub(1, 1) == "/" and path or folder .. "/" .. path)
+  expect_string(path)
+  local resolved, real = pcall(fs.canonicalize, path:sub(1, 1) == "/" and path or folder .. "/" .. path)
+  -- The workspace is always granted, and the grant that this refusal advises would not help.
+  if not resolved and not tostring(real):find("is outside the granted read roots", 1, true) then
+    error(real, 0)
+  end
   local prefix = place.workspace:gsub("/?$", "/", 1)
-  if real:sub(1, #prefix) ~= prefix then
+  if not resolved or real:sub(1, #prefix) ~= prefix then
     error(("`%s` lies outside the workspace"):format(path), 0)
   end
   return (fs.read(real):gsub("^\u{FEFF}", ""))
@@ -129,6 +181,7 @@ local function exists(path)
 end
 
 local function read_skill(name)
+  expect_string(name)
   local lower, upper = "skills/" .. name .. "/skill.md", "skills/" .. name .. "/SKILL.md"
   local text = read_inside(place.workspace, not exists(lower) and exists(upper) and upper or lower)
   if not text:find("^%-%-%-[ \t\r]*\n") then
@@ -217,7 +270,7 @@ setmetatable(ctx, {
     if READ_ONLY[key] then
       return place[key]
     elseif key == "system_prompt" or key == "messages" then
-      return without_nulls(plain(resuming[key]))
+      return clone(resuming[key])
     end
     local method = methods[key] or added_method(key)
     return function(self, ...)
@@ -231,7 +284,7 @@ setmetatable(ctx, {
     if key ~= "system_prompt" and key ~= "messages" then
       error(("ctx.%s is read-only"):format(key), 2)
     end
-    resuming[key] = without_nulls(plain(value))
+    resuming[key] = clone(value)
     resuming.replaced = resuming.replaced or key == "messages"
   end,
 })
@@ -336,12 +389,46 @@ function driver.should_trigger()
   return agent.should_trigger(ctx) ~= false
 end
 
+local function each_call(messages, visit)
+  for at, message in ipairs(type(messages) == "table" and messages or {}) do
+    local calls = type(message) == "table" and message.tool_calls
+    for index, call in ipairs(type(calls) == "table" and calls or {}) do
+      if type(call) == "table" then
+        visit(call, at, index)
+      end
+    end
+  end
+end
+
 function driver.on_resume(prompt, system_prompt, messages)
+  local inputs, count, by_id = {}, 0, {}
+  each_call(messages, function(call)
+    count = count + 1
+    origins[call], inputs[count] = count, call.input
+    local numbers = by_id[call.id] or {}
+    by_id[call.id], numbers[#numbers + 1] = numbers, count
+  end)
+
   resuming = { system_prompt = system_prompt, messages = messages }
   agent.on_resume(ctx, prompt)
   local left = resuming
   resuming = {}
-  return plain({ system_prompt = left.system_prompt, messages = left.replaced and (left.messages or {}) or nil })
+  if not left.replaced then
+    return plain({ system_prompt = left.system_prompt })
+  end
+
+  -- Lua has no null, empty list or 64-bit unsigned integer, so the host puts back unedited inputs.
+  local unedited = {}
+  each_call(left.messages, function(call, at, index)
+    -- Ids can repeat, so they only serve for a call that the hook has rebuilt.
+    for _, number in ipairs(origins[call] and { origins[call] } or by_id[call.id] or {}) do
+      if same(inputs[number], call.input) then
+        unedited[#unedited + 1], call.input = { at - 1, index - 1, number - 1 }, nil
+        return
+      end
+    end
+  end)
+  return plain({ system_prompt = left.system_prompt, messages = left.messages or {}, unedited = unedited })
 end
 
 function driver.tool(name, args)

@@ -3,6 +3,7 @@
 mod tool_loop;
 
 use self::tool_loop::ToolLoop;
+pub(super) use self::tool_loop::{SKILL_TOOL, within_limit};
 use super::{Agent, AgentError, AgentHost, EventKind, Message, Model, Result, Role, Session};
 use crate::CancelToken;
 
@@ -229,18 +230,8 @@ impl AgentHost {
 ///
 /// In a history that `on_resume` has rewritten, an edited message cannot be told from a new one.
 fn added_messages(history: &[Message], resumed: &[Message], prompt: &str) -> Vec<Message> {
-    match resumed.split_at_checked(history.len()) {
-        Some((kept, added)) if kept.iter().zip(history).all(is_unchanged) => added.to_vec(),
-        _ => vec![Message::new(Role::User, prompt)],
+    match resumed.strip_prefix(history) {
+        Some(added) => added.to_vec(),
+        None => vec![Message::new(Role::User, prompt)],
     }
-}
-
-/// The inputs of calls are left out, because Lua does not keep their nulls and empty lists.
-fn is_unchanged((new, old): (&Message, &Message)) -> bool {
-    let [new_ids, old_ids] =
-        [new, old].map(|message| message.tool_calls.iter().map(|call| &call.id));
-    new.role == old.role
-        && new.content == old.content
-        && new.tool_results == old.tool_results
-        && new_ids.eq(old_ids)
 }

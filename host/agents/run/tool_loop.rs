@@ -4,6 +4,7 @@ use std::time::SystemTime;
 
 use serde_json::json;
 
+use crate::agents::message::nests_deeper_than;
 use crate::agents::{
     Agent, AgentError, Ending, EventKind, Finished, Message, Model, ModelRequest, Opening, Result,
     Role, RunContext, ToolCall, ToolSpec, TurnState, lock,
@@ -12,7 +13,9 @@ use crate::agents::{
 const MAX_REFUSALS: u32 = 3;
 const MAX_HISTORY_MIB: usize = 32;
 const MAX_CALLS_IN_A_ROUND: usize = 128;
-const SKILL_TOOL: &str = "load_skill";
+/// Well short of the depth at which a stored message could not be parsed again.
+const MAX_INPUT_DEPTH: usize = 100;
+pub const SKILL_TOOL: &str = "load_skill";
 
 /// What serves a tool that the model is offered.
 #[derive(Clone, Copy)]
@@ -152,11 +155,17 @@ impl<'a> ToolLoop<'a> {
             messages: &self.conversation.messages,
             tools: &self.tools,
         };
-        let reply = self
+        let mut reply = self
             .run
             .unless_cancelled(self.model.complete(request))
             .await?
             .map_err(AgentError::Model)?;
+        for call in &mut reply.message.tool_calls {
+            if nests_deeper_than(MAX_INPUT_DEPTH, &call.input) {
+                // Text is refused, and quoted to the model.
+                call.input = format!("nested more than {MAX_INPUT_DEPTH} levels deep").into();
+            }
+        }
         self.state.last_input_tokens = reply.input_tokens;
         self.state.context_window = reply.context_window;
         self.run.emit(EventKind::Reply(&reply.message));
@@ -272,7 +281,7 @@ impl<'a> ToolLoop<'a> {
     }
 }
 
-fn within_limit(history_bytes: usize) -> Result<()> {
+pub fn within_limit(history_bytes: usize) -> Result<()> {
     match history_bytes > MAX_HISTORY_MIB << 20 {
         true => Err(AgentError::TooLarge(MAX_HISTORY_MIB)),
         false => Ok(()),

@@ -199,6 +199,22 @@ async fn a_reply_that_is_cut_short_or_refused_fails_the_run() {
     for (reason, message, expected) in [
         ("length", json!({ "content": "half an ans" }), "token limit"),
         ("length", json!({ "tool_calls": [call] }), "token limit"),
+        ("model_length", json!({ "content": "half" }), "token limit"),
+        (
+            "error",
+            json!({ "content": "half" }),
+            "finish_reason is `error`",
+        ),
+        (
+            "error",
+            json!({ "tool_calls": [call] }),
+            "finish_reason is `error`",
+        ),
+        (
+            "abort",
+            json!({ "content": "half" }),
+            "finish_reason is `abort`",
+        ),
         (
             "content_filter",
             json!({ "content": null }),
@@ -225,6 +241,12 @@ async fn a_reply_that_is_cut_short_or_refused_fails_the_run() {
         assert_fails(run_on(client(&server), "").await, expected);
         assert_eq!(server.bodies().len(), 1);
     }
+    let failed = json!({ "error": { "message": "overloaded" }, "message": { "content": "half" } });
+    let server = Server::start([choice(failed)]);
+    assert_fails(
+        run_on(client(&server), "").await,
+        "failed during the reply: overloaded",
+    );
     let whole = json!({ "finish_reason": "stop", "message": { "content": "bye", "refusal": "" } });
     let server = Server::start([choice(whole)]);
     assert_eq!(run_on(client(&server), "").await.unwrap().message, "bye");

@@ -130,6 +130,22 @@ async fn validation_lists_every_problem() {
 }
 
 #[tokio::test]
+async fn a_missing_skill_fails_the_check_but_not_a_run() {
+    let fixture = Fixture::with("skills = { 'here', 'nope' }");
+    fixture.scratch.write("skills/here/SKILL.md", "text");
+    let ran = fixture.scratch.run(&["agent", "check"]);
+    assert!(
+        ran.stdout.starts_with("a: skill `nope` cannot be read: "),
+        "{ran:?}"
+    );
+    assert_eq!(ran.stdout.lines().count(), 1, "{ran:?}");
+    ran.fails(1, &[]);
+    assert_eq!(fixture.run([]).await.unwrap().message, "done");
+    fixture.scratch.write("skills/nope/skill.md", "text");
+    assert_eq!(fixture.scratch.run(&["agent", "check"]).ok(), "a: ok\n");
+}
+
+#[tokio::test]
 async fn files_saved_on_windows_load() {
     let fixture = Fixture::new();
     fixture.scratch.write(

@@ -340,7 +340,7 @@ async fn messages_that_on_resume_edits_are_not_stored_again() {
 }
 
 #[tokio::test]
-async fn what_on_resume_appends_is_stored_even_if_lua_changes_a_calls_input() {
+async fn what_on_resume_appends_is_stored() {
     let fixture = Fixture::with(
         "on_resume = function(ctx, prompt)
             local messages = ctx.messages
@@ -356,6 +356,99 @@ async fn what_on_resume_appends_is_stored_even_if_lua_changes_a_calls_input() {
         stored(&fixture, &id).await[4..],
         ["System: resumed", "User: more!", "Assistant: done"]
     );
+}
+
+fn inputs_sent(fixture: &Fixture) -> Vec<Value> {
+    let shared = fixture.shared();
+    let messages = shared.requests.last().unwrap().1.iter();
+    let calls = messages.flat_map(|message| &message.tool_calls);
+    calls.map(|call| call.input.clone()).collect()
+}
+
+#[tokio::test]
+async fn inputs_that_on_resume_does_not_edit_reach_the_model_as_stored() {
+    // The calls all have one id, and Lua cannot tell the first three apart.
+    let inputs = [
+        json!({ "ids": {} }),
+        json!({ "ids": [], "n": null }),
+        json!({ "ids": [] }),
+        json!({ "big": 12345678901234567890u64, "whole": 1.0 }),
+        json!({ "holes": [1, null, 3, null, null, [null, 6], null] }),
+        json!("{not json"),
+        json!(null),
+    ];
+    let mut edited = inputs.to_vec();
+    edited[0] = json!({ "ids": [7] });
+    let rebuild = "local c = m[8].tool_calls[1] m[8].tool_calls = { { id = c.id, name = c.name, input = c.input } }";
+    for (change, expected) in [
+        ("", &inputs[..]),
+        ("ctx.messages = m m = ctx.messages", &inputs),
+        ("m[4].content = 'edited'", &inputs),
+        (rebuild, &inputs),
+        ("m = { table.unpack(m, 6) }", &inputs[2..]),
+        ("m[2].tool_calls[1].input.ids[1] = 7", &edited),
+    ] {
+        let fixture = Fixture::with(&format!(
+            "on_resume = function(ctx, prompt)
+                local m = ctx.messages
+                {change}
+                m[#m + 1] = {{ role = 'user', content = prompt }}
+                ctx.messages = m
+             end"
+        ));
+        let replies = inputs.clone().map(|input| calls("ping", input));
+        let id = fixture.run(replies).await.unwrap().session_id;
+        resume(&fixture, &id, "more").await.unwrap();
+        assert_eq!(inputs_sent(&fixture), expected, "{change}");
+        assert_eq!(fixture.last_request().last().unwrap(), "User: more");
+    }
+}
+
+#[tokio::test]
+async fn an_integer_too_large_for_lua_reaches_handlers_and_hooks_as_a_float() {
+    let fixture = Fixture::with(
+        "custom_tools = { t = { description = 'd', handler = function(_, args) return { math.type(args.n[1]), args.n[2] } end } },
+         pre_turn = function(state) return math.type(state.last_input_tokens) end",
+    );
+    let reply = calls("t", json!({ "n": [u64::MAX, i64::MAX] })).with_tokens(u64::MAX, 0);
+    fixture.run([reply]).await.unwrap();
+    assert_eq!(
+        fixture.last_request()[2..],
+        [r#"User: ["float",9223372036854775807]"#, "System: float"]
+    );
+}
+
+#[tokio::test]
+async fn deeply_nested_arguments_do_not_block_a_resume() {
+    let nested = |levels| (0..levels).fold(json!(1), |inner, _| json!({ "a": inner }));
+    let fixture = Fixture::with("on_resume = function(ctx) ctx.messages = ctx.messages end");
+    let replies = [100, 127].map(|levels| calls("ping", nested(levels)));
+    let id = fixture.run(replies).await.unwrap().session_id;
+    resume(&fixture, &id, "more").await.unwrap();
+    assert_eq!(inputs_sent(&fixture)[0], nested(100));
+    let sent = fixture.last_request();
+    assert_eq!(sent[2], "User: pong");
+    assert_eq!(
+        sent[4],
+        "User: Error: the arguments must be a JSON object, but were: nested more than 100 levels deep"
+    );
+}
+
+#[tokio::test]
+async fn a_breach_names_the_agents_file() {
+    let tool = format!("custom_tools = {{ ping = {{ description = 'd', handler = {SPIN} }} }}");
+    for fields in [tool, format!("build = {SPIN}"), format!("x = ({SPIN})()")] {
+        let failure = Fixture::with(&fields)
+            .run([ping()])
+            .await
+            .unwrap_err()
+            .to_string();
+        assert!(
+            failure.contains("script `agents/a/agent.lua` exceeded"),
+            "{failure}"
+        );
+        assert!(!failure.contains("ghost"), "{failure}");
+    }
 }
 
 #[tokio::test]

@@ -260,7 +260,25 @@ async fn read_file_and_load_skill_stay_in_the_workspace_whatever_is_granted() {
         fixture.evaluate("load_skill('absent')").await,
         "skills/absent",
     );
-    assert_fails(fixture.evaluate("load_skill('link')").await, "denied");
+    for (code, expected) in [
+        (
+            "load_skill('link')",
+            "load_skill: `skills/link/skill.md` lies outside the workspace",
+        ),
+        (
+            "read_file('../../../x')",
+            "read_file: `../../../x` lies outside the workspace",
+        ),
+        (
+            "read_file()",
+            "read_file: bad argument #1: expected a string, got nil",
+        ),
+    ] {
+        assert_eq!(
+            fixture.evaluate(code).await.unwrap_err(),
+            format!("agents/a/agent.lua:2: {expected}")
+        );
+    }
     fixture.policy = Policy::confined().with_grants(GrantSet::none().allow_read(&outside.root));
     assert_fails(
         fixture
