@@ -57,9 +57,14 @@ impl<E: std::error::Error> From<E> for Failure {
     }
 }
 
-/// Prints a line that may hold a script's text. Unlike `println!`, a closed stdout is an error.
+/// Prints a line that may hold a script's text.
 pub fn say(line: impl Display) -> Result<(), Failure> {
-    writeln!(io::stdout(), "{}", printable(&line.to_string()))
+    write_line(&printable(&line.to_string()))
+}
+
+/// Prints a line unescaped. Unlike with `println!`, a closed stdout is an error.
+pub fn write_line(line: &str) -> Result<(), Failure> {
+    writeln!(io::stdout(), "{line}")
         .map_err(|cause| Failure::new(format!("cannot write to stdout: {cause}")))
 }
 

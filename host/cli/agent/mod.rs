@@ -5,7 +5,7 @@ mod inspect;
 mod transcript;
 
 use std::collections::BTreeMap;
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
 use airsl_wasm::agents::{AgentHost, Ending, ResumeRequest, RunRequest, Scheduler};
@@ -14,7 +14,7 @@ use clap::Subcommand;
 use self::flags::{HostFlags, ModelFlags};
 use self::transcript::{Detail, note};
 use crate::signals::cancel_on_signal;
-use crate::terminal::{Failure, Finished, say};
+use crate::terminal::{Failure, Finished, say, write_line};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -180,8 +180,7 @@ fn say_result(text: &str) -> Result<(), Failure> {
     if io::stdout().is_terminal() {
         return say(text);
     }
-    writeln!(io::stdout(), "{text}")
-        .map_err(|cause| Failure::new(format!("cannot write to stdout: {cause}")))
+    write_line(text)
 }
 
 fn conclude(finished: airsl_wasm::agents::Finished) -> Finished {

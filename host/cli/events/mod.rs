@@ -8,7 +8,7 @@ use std::process::ExitCode;
 use airsl_wasm::CancelToken;
 use airsl_wasm::events::{self, Command, Project, Report, ServeOptions, Skip, Store};
 use serde_json::json;
-use tokio::signal::unix::{SignalKind, signal};
+use signal_hook::consts::{SIGINT, SIGTERM};
 
 use self::flags::{BusFlags, EventFlags, Interval, Place};
 use crate::terminal::{Failure, Finished};
@@ -273,28 +273,13 @@ fn serve(place: &Place, out: show::Output, bus: &BusFlags, options: ServeOptions
 
 /// A token that SIGTERM or SIGINT cancels. A second signal ends the process at once.
 fn on_signal() -> Result<CancelToken, Failure> {
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_io()
-        .build()?;
-    let (mut terminate, mut interrupt) = {
-        let _entered = runtime.enter();
-        (
-            signal(SignalKind::terminate())?,
-            signal(SignalKind::interrupt())?,
-        )
-    };
     let token = CancelToken::new();
     let stop = token.clone();
-    std::thread::Builder::new().spawn(move || {
-        let mut wait = || {
-            runtime.block_on(async {
-                tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
-            });
-        };
-        wait();
+    crate::signals::on_signals(&[SIGINT, SIGTERM], move |_| {
+        if stop.is_cancelled() {
+            std::process::exit(1);
+        }
         stop.cancel();
-        wait();
-        std::process::exit(1);
     })?;
     Ok(token)
 }

@@ -3,7 +3,7 @@
 mod doctor;
 mod serve;
 
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -11,7 +11,7 @@ use airsl_wasm::{Call, Ceiling, Error, ExtensionHost, Lifetime, Runtime, Streams
 use serde_json::Value;
 
 use crate::flags::TermFlags;
-use crate::terminal::{Failure, Finished};
+use crate::terminal::{Failure, Finished, write_line};
 use crate::{run, signals};
 
 const MAX_PAYLOAD_BYTES: u64 = 64 << 20;
@@ -162,9 +162,4 @@ fn parse(input: &[u8]) -> Result<Option<Value>, String> {
 fn print(mut value: Value) -> Result<(), Failure> {
     value.sort_all_objects();
     write_line(&value.to_string())
-}
-
-fn write_line(line: &str) -> Result<(), Failure> {
-    writeln!(io::stdout(), "{line}")
-        .map_err(|cause| Failure::new(format!("cannot write to stdout: {cause}")))
 }

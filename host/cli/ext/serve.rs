@@ -8,8 +8,8 @@ use airsl_wasm::{Extension, FuelAccount, Outcome, Streams, Usage, printable, uni
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{HostFlags, MAX_PAYLOAD_BYTES, no_payload, parse, write_line};
-use crate::terminal::Finished;
+use super::{HostFlags, MAX_PAYLOAD_BYTES, no_payload, parse};
+use crate::terminal::{Finished, write_line};
 
 #[derive(clap::Args)]
 pub(super) struct Serve {
