@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use super::loader::{CEILING_FILE, entries};
+use super::loader::{CEILING_FILE, ceiling_in, entries};
 use super::parts::{CHILD_ENV, Grant, KV_NAMESPACE, UNRESTRICTED};
 use super::tenants::tenant_of;
 use super::{ChildEnvironment, LoadedPolicy, Origin, PolicyError, PolicyLoader};
@@ -121,14 +121,14 @@ impl PolicyLoader {
 
     /// `DIR/*.toml` has to get the verdict that `DIR` gets.
     fn for_file(&self, file: &Path) -> Self {
-        let ceiling = file.with_file_name(CEILING_FILE);
-        if tenant_of(file).is_some()
-            && self.directory.is_none()
-            && ceiling.symlink_metadata().is_ok()
-        {
-            self.clone().ceiling(ceiling)
-        } else {
-            self.clone()
+        if tenant_of(file).is_none() || self.directory.is_some() {
+            return self.clone();
+        }
+        let parent = file.parent().filter(|parent| *parent != Path::new(""));
+        match ceiling_in(parent.unwrap_or(Path::new("."))) {
+            Ok(Some(ceiling)) => self.clone().ceiling(ceiling),
+            // A file can be read in a directory that cannot be listed.
+            Ok(None) | Err(_) => self.clone(),
         }
     }
 }

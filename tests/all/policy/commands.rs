@@ -228,3 +228,13 @@ fn check_of_one_file_sees_that_it_can_write_a_neighbour() {
     let printed = scratch.run(&["policy", "check", "d/a.toml"]).ok();
     assert!(printed.contains("can write to policy files"), "{printed}");
 }
+
+#[test]
+fn check_of_one_file_finds_a_ceiling_in_any_letter_case() {
+    let scratch = Scratch::new();
+    write_policy(&scratch, "a.toml", "capabilities.env.read = ['X']");
+    write_policy(&scratch, "Ceiling.toml", "");
+    scratch
+        .run(&["policy", "check", "a.toml"])
+        .fails(2, &["exceeds the ceiling `./Ceiling.toml`"]);
+}
