@@ -1,7 +1,7 @@
 //! Keeping a command's output from replacing one of the user's own files.
 
 use std::fs::{File, Metadata};
-use std::io::Read;
+use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
@@ -16,10 +16,10 @@ const SQLITE_START: &[u8] = b"SQLite format 3\0";
 pub fn refuse_inputs(path: &Path, inputs: &[&Path]) -> Result<(), Failure> {
     let real = path.canonicalize().unwrap_or_else(|_| path.into());
     let is_named = |kind| {
-        real.extension()
-            .is_some_and(|end| end.eq_ignore_ascii_case(kind))
+        let mut endings = path.extension().into_iter().chain(real.extension());
+        endings.any(|end| end.eq_ignore_ascii_case(kind))
     };
-    let start = start_of(path);
+    let start = start_of(path).unwrap_or_default();
     let what = if is_named("lua") {
         "the name of a Lua file"
     } else if is_named("toml") {
@@ -51,15 +51,14 @@ fn is_one_of(path: &Path, others: &[&Path]) -> bool {
         .is_ok_and(|file| file.is_file() && others.any(|other| is_same_file(&file, &other)))
 }
 
-/// Enough to tell a recording by. Empty unless it is a regular file that can be read.
-pub fn start_of(path: &Path) -> Vec<u8> {
+/// Enough to tell a recording by. Empty unless it is a regular file that can be opened.
+pub fn start_of(path: &Path) -> io::Result<Vec<u8>> {
     let mut start = Vec::new();
     if path.is_file()
         && let Ok(file) = File::open(path)
     {
-        let _ = file
-            .take(RECORDING_START.len() as u64)
-            .read_to_end(&mut start);
+        file.take(RECORDING_START.len() as u64)
+            .read_to_end(&mut start)?;
     }
-    start
+    Ok(start)
 }

@@ -157,7 +157,7 @@ fn try_place(path: &Path) -> io::Result<()> {
         return Err(io::Error::other("it is not a regular file"));
     }
     // `--record main.lua data.txt`, with the recording's name forgotten, must not cost the script.
-    let start = outputs::start_of(path);
+    let start = outputs::start_of(path)?;
     if !start.is_empty() && start != RECORDING_START {
         return Err(io::Error::other(
             "it would replace a file that is not a recording",

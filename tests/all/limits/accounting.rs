@@ -271,11 +271,13 @@ fn no_output_replaces_a_script_a_policy_or_a_recording() {
         .eval(&["--kv", "store"], "airsstack.kv.set('a', 'b')")
         .ok();
     std::os::unix::fs::symlink("main.lua", scratch.path("link")).unwrap();
+    std::os::unix::fs::symlink(scratch.write("bare", "return"), scratch.path("link.lua")).unwrap();
     for file in [
         "main.lua",
         "hook",
         "marked",
         "link",
+        "link.lua",
         "policy.toml",
         "run",
         "store",
