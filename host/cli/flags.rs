@@ -264,8 +264,6 @@ impl LimitFlags {
 /// An engine on the process's own streams, for a command that runs one script at a time.
 pub fn engine(policy: Policy) -> airsl_wasm::Result<EngineBuilder> {
     let runtime = Runtime::builder().pooling(false).build()?;
-    // It lasts until the process ends, and freeing it piece by piece would only delay that.
-    std::mem::forget(runtime.clone());
     Ok(Engine::builder()
         .policy(policy)
         .runtime(&runtime)
