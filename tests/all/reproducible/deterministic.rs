@@ -4,7 +4,7 @@ use std::process::Stdio;
 use airsl_wasm::replay::Determinism;
 use airsl_wasm::{Engine, Lifetime, Plugin, Policy, Runtime, Script};
 
-use super::{printed, report};
+use crate::support::scripts::{printed, report};
 use crate::support::{Scratch, finish};
 
 const EVERYTHING: &str = "local keys = {} for i = 1, 40 do keys[{}], keys['k' .. i] = i, -i end

@@ -1,3 +1,5 @@
+//! `airsstack.kv`, and its stores.
+
 use std::io::{BufRead, BufReader};
 use std::os::unix::fs::PermissionsExt;
 use std::process::Stdio;
@@ -7,8 +9,8 @@ use airsl_wasm::kv::{SqliteStore, Store};
 use airsl_wasm::{Engine, GrantSet, KvGrant, Policy, Script};
 use rusqlite::Connection;
 
-use super::{audited, printed, raises};
 use crate::support::Scratch;
+use crate::support::scripts::{audited, printed, raises};
 
 const STORE: [&str; 2] = ["--kv", "state.db"];
 

@@ -1,7 +1,7 @@
-//! The smaller additions. Those that need no grant are run under `pure`, which has none.
+//! Module functions that airsl lacks. Those that need no grant are run under `pure`, which has none.
 
-use super::{printed, raises};
 use crate::support::Scratch;
+use crate::support::scripts::{printed, raises};
 
 const PURE: [&str; 2] = ["--policy", "pure"];
 

@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 use airsl_wasm::replay::Recorder;
 use airsl_wasm::{Engine, HostModule, Lifetime, Plugin, Policy, Script};
 
-use super::{MODULES, report};
+use crate::support::scripts::{MODULES, report};
 use crate::support::{BINARY, Ran, Scratch, finish, repository};
 
 /// Records `code`, and checks that a replay in an empty directory ends and counts the same.
@@ -228,7 +228,7 @@ fn a_file_that_is_no_sound_recording_is_refused_with_its_cause() {
 
 #[test]
 fn a_recording_from_another_build_replays_and_says_so() {
-    let recording = repository("tests/all/additions/version-1.rec");
+    let recording = repository("tests/all/reproducible/version-1.rec");
     let ran = Scratch::new()
         .run(&["replay", recording.to_str().unwrap()])
         .fails(0, &["another build made this recording"]);

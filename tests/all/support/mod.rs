@@ -1,5 +1,8 @@
 //! What the tests share.
 
+pub mod http_server;
+pub mod scripts;
+
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};

@@ -1,7 +1,9 @@
+//! `airsstack.http`, and its grants.
+
 use airsl_wasm::{ChildEnvironment, Engine, GrantSet, Policy, SecretHeader};
 
-use super::server::Server;
-use super::{MODULES, audited, printed, raises};
+use crate::support::http_server::Server;
+use crate::support::scripts::{MODULES, audited, printed, raises};
 use crate::support::{Ran, Scratch, finish};
 
 const SECRET: &str = "t0p/Secret+value";

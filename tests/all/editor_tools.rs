@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use super::printed;
+use crate::support::scripts::printed;
 use crate::support::{Scratch, finish, repository};
 
 /// Each `module.function` that a script really has.

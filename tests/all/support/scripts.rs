@@ -1,28 +1,20 @@
-//! What airsl lacks: HTTP, storage, the smaller functions, reproducible runs and editor support.
+//! Running a line of Lua through the command, and reading what it left.
 
-mod deterministic;
-mod functions;
-mod http;
-mod kv;
-mod replay;
-mod server;
-mod tools;
-
-use crate::support::Scratch;
+use super::Scratch;
 
 /// Makes each module a global, on the script's first line.
-const MODULES: &str = "for name, module in pairs(airsstack) do _G[name] = module end ";
+pub const MODULES: &str = "for name, module in pairs(airsstack) do _G[name] = module end ";
 
 /// What `code` prints, less the last newline.
 #[track_caller]
-fn printed(scratch: &Scratch, flags: &[&str], code: &str) -> String {
+pub fn printed(scratch: &Scratch, flags: &[&str], code: &str) -> String {
     let output = scratch.eval(flags, &[MODULES, code].concat()).ok();
     output.strip_suffix('\n').unwrap_or(&output).into()
 }
 
 /// Asserts that each piece of code raises an error that can be caught and holds the fragment.
 #[track_caller]
-fn raises(scratch: &Scratch, flags: &[&str], cases: &[(&str, &str)]) {
+pub fn raises(scratch: &Scratch, flags: &[&str], cases: &[(&str, &str)]) {
     let attempt = |(code, _): &(&str, &str)| {
         format!("print((tostring(select(2, pcall(function() {code} end))):gsub('\\n', ' ')));")
     };
@@ -41,7 +33,7 @@ fn raises(scratch: &Scratch, flags: &[&str], cases: &[(&str, &str)]) {
 }
 
 /// A file that `--report` wrote, less what a clock decides.
-fn report(scratch: &Scratch, name: &str) -> serde_json::Value {
+pub fn report(scratch: &Scratch, name: &str) -> serde_json::Value {
     let mut report: serde_json::Value = serde_json::from_str(&scratch.read(name)).unwrap();
     report["wall_ms"].take();
     report["limits"]["timeout_ms"].take();
@@ -49,7 +41,7 @@ fn report(scratch: &Scratch, name: &str) -> serde_json::Value {
 }
 
 /// The operation, target and verdict of each line of `audit.jsonl`.
-fn audited(scratch: &Scratch) -> Vec<String> {
+pub fn audited(scratch: &Scratch) -> Vec<String> {
     let summary = |line: &str| {
         let record: serde_json::Value = serde_json::from_str(line).unwrap();
         let text = |key: &str| record[key].as_str().unwrap().to_owned();

@@ -1,0 +1,4 @@
+//! Runs that can be repeated: with a fixed clock and seed, or from a recording.
+
+mod deterministic;
+mod replay;
