@@ -7,6 +7,8 @@ use crate::failure::{error, quoted};
 use crate::state::{settings, state};
 
 const MAX_EVENT_NAME: usize = 64;
+/// Among the declared events, this stands for every well-formed name.
+const ANY_EVENT: &str = "*";
 
 pub fn install(ext: &Module) -> mlua::Result<()> {
     ext.function("on", |lua, (event, handler): (String, Function)| {
@@ -19,14 +21,15 @@ pub fn install(ext: &Module) -> mlua::Result<()> {
 
 fn check_declared(event: &str) -> mlua::Result<()> {
     let declared = &settings().events;
-    if declared.iter().any(|name| name == event) {
-        return Ok(());
-    }
     let well_formed = event.len() <= MAX_EVENT_NAME
         && event.starts_with(|c: char| c.is_ascii_lowercase())
         && event
             .chars()
             .all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_');
+    let is_declared = |wanted: &str| declared.iter().any(|name| name == wanted);
+    if (is_declared(event) && event != ANY_EVENT) || (well_formed && is_declared(ANY_EVENT)) {
+        return Ok(());
+    }
     let event = quoted(event);
     Err(error(if !well_formed {
         format!(
