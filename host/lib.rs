@@ -17,60 +17,47 @@
 //! An [`Engine`] is one Lua state. A [`Plugin`] is a loaded script that survives breaches, or
 //! starts afresh for every call. Each call gives a [`Run`]: its result and its [`Usage`].
 
+// From the lowest layer up. `docs/architecture.md` says what each holds and may import.
+mod base;
+
+mod policy;
+mod store;
+
+mod sandbox;
+
+mod engine;
+
+mod extension;
+mod plumbing;
+pub mod portable;
+pub mod replay;
+
 #[cfg(feature = "agents")]
 pub mod agents;
 #[cfg(feature = "events")]
 pub mod events;
-pub mod kv;
-pub mod portable;
-pub mod replay;
 
-mod account;
-mod audit;
-mod builder;
-mod call;
-mod capabilities;
-mod code_cache;
-mod engine;
-mod error;
-mod extension;
-mod host_module;
-mod plugin;
-mod policy;
-mod profile;
-mod reactor;
-mod runtime;
-mod sandbox;
-mod script;
-mod text;
-mod usage;
-mod value;
-
-pub use self::account::FuelAccount;
-pub use self::audit::AuditRecord;
-pub use self::builder::{EngineBuilder, NoPolicy, Streams};
-pub use self::call::{Arguments, Call, CancelToken, Run};
-pub use self::engine::Engine;
-pub use self::error::{Breach, Error, Result, ScriptError};
-pub use self::extension::*;
-pub use self::host_module::{HostContext, HostModule, HostResult};
-pub use self::plugin::{Lifetime, Plugin};
-pub use self::policy::*;
-pub use self::profile::{Frame, Profile};
-pub use self::runtime::{Runtime, RuntimeBuilder};
-pub use self::script::Script;
-pub use self::text::printable;
-pub use self::usage::{Outcome, Usage};
-
-/// The modules that every script has under its root table.
-pub const MODULES: &[&str] = &[
-    "json", "path", "fs", "env", "proc", "regex", "hash", "time", "glob", "stdio", "hook", "ext",
-    "base64", "http", "kv",
-];
-
-/// A panic in another thread leaves these locks' data whole, so poisoning is ignored.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex
-        .lock()
-        .unwrap_or_else(std::sync::PoisonError::into_inner)
-}
+pub use self::base::advice::name_flags;
+pub use self::base::children::kill_children;
+pub use self::base::reactor::run_with_tokio;
+pub use self::base::text::printable;
+pub use self::base::{
+    AuditRecord, Breach, CancelToken, Error, Excess, Frame, Origin, Outcome, PolicyError, Refusal,
+    ResourceLimits, Result, ScriptError, Usage,
+};
+pub use self::engine::{
+    Arguments, Call, Engine, EngineBuilder, HostModule, Lifetime, MODULES, NoPolicy, Plugin,
+};
+pub use self::extension::{
+    Approver, Ceiling, DenyAll, Extension, ExtensionError, ExtensionHost, Load, LoadReport,
+    Manifest, ManifestApprover, Negotiation, Requested, Verdict,
+};
+pub use self::policy::{
+    ChildEnvironment, GrantSet, HostPattern, KvGrant, LanguageSurface, LoadedPolicy, Policy,
+    PolicyLearner, PolicyLoader, PolicyReview, PolicyWarning, SecretHeader, Setting,
+    TenantDirectory, units,
+};
+pub use self::sandbox::{
+    FuelAccount, HostContext, HostResult, Profile, Run, Runtime, RuntimeBuilder, Script, Streams,
+};
+pub use self::store::kv;

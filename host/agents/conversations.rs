@@ -2,17 +2,22 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use rusqlite::{Connection, OptionalExtension, TransactionBehavior, params};
+use rusqlite::{Connection, OptionalExtension, params};
 use serde::{Deserialize, Serialize};
 
-use super::{AgentError, Message, Role, async_trait, lock};
+use super::{AgentError, Message, Role, async_trait};
 use crate::HostResult;
+use crate::plumbing::database::{Database, Schema};
 
-const SCHEMA_VERSION: i64 = 1;
-const SCHEMA: &str = "
+const SCHEMA: Schema = Schema {
+    // The released files carry no mark.
+    application_id: 0,
+    steps: &[VERSION_1],
+    mode: 0o644,
+};
+const VERSION_1: &str = "
     CREATE TABLE sessions (id TEXT PRIMARY KEY, session TEXT NOT NULL);
     CREATE TABLE messages (
         id INTEGER PRIMARY KEY,
@@ -127,7 +132,7 @@ pub trait ConversationStore: Send + Sync {
 
 /// Conversations in an SQLite file, which several processes may share.
 #[derive(Clone, Debug)]
-pub struct SqliteConversations(Arc<Mutex<Connection>>);
+pub struct SqliteConversations(Database);
 
 fn microseconds(time: SystemTime) -> i64 {
     let since = time.duration_since(UNIX_EPOCH).unwrap_or_default();
@@ -142,7 +147,7 @@ impl SqliteConversations {
     /// Opens or creates the file. One written by a newer version is refused.
     pub fn open(file: impl AsRef<Path>) -> Result<Self, AgentError> {
         let file = file.as_ref();
-        let connection = Self::connect(file).map_err(|cause| {
+        let database = Database::open(file, &SCHEMA).map_err(|cause| {
             AgentError::Store(
                 format!(
                     "cannot open the conversations in `{}`: {cause}",
@@ -151,38 +156,25 @@ impl SqliteConversations {
                 .into(),
             )
         })?;
-        Ok(Self(Arc::new(Mutex::new(connection))))
+        Ok(Self(database))
     }
 
-    fn connect(file: &Path) -> HostResult<Connection> {
-        let mut connection = Connection::open(file)?;
-        connection.busy_timeout(Duration::from_secs(30))?;
-        connection.pragma_update(None, "foreign_keys", true)?;
-        let setup = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        match setup.pragma_query_value(None, "user_version", |row| row.get(0))? {
-            0 => {
-                setup.execute_batch(SCHEMA)?;
-                setup.pragma_update(None, "user_version", SCHEMA_VERSION)?;
-            }
-            SCHEMA_VERSION => {}
-            other => {
-                return Err(format!(
-                    "its schema version is {other}, and this program reads {SCHEMA_VERSION}"
-                )
-                .into());
-            }
-        }
-        setup.commit()?;
-        Ok(connection)
-    }
-
-    async fn with<T: Send + 'static>(
+    async fn read<T: Send + 'static>(
         &self,
         id: &str,
-        work: impl FnOnce(&mut Connection, &str) -> HostResult<T> + Send + 'static,
+        work: impl FnOnce(&Connection, &str) -> HostResult<T> + Send + 'static,
     ) -> HostResult<T> {
-        let (connection, id) = (Arc::clone(&self.0), id.to_owned());
-        tokio::task::spawn_blocking(move || work(&mut lock(&connection), &id)).await?
+        let id = id.to_owned();
+        self.0.read(move |db| work(db, &id)).await
+    }
+
+    async fn write(
+        &self,
+        id: &str,
+        work: impl FnOnce(&Connection, &str) -> HostResult<()> + Send + 'static,
+    ) -> HostResult<()> {
+        let id = id.to_owned();
+        self.0.write(move |db| work(db, &id)).await
     }
 }
 
@@ -190,7 +182,7 @@ impl SqliteConversations {
 impl ConversationStore for SqliteConversations {
     async fn create(&self, session: &Session) -> HostResult<()> {
         let text = serde_json::to_string(session)?;
-        self.with(&session.id, move |db, id| {
+        self.write(&session.id, move |db, id| {
             db.execute("INSERT INTO sessions VALUES (?, ?)", [id, &text])?;
             Ok(())
         })
@@ -198,7 +190,7 @@ impl ConversationStore for SqliteConversations {
     }
 
     async fn session(&self, id: &str) -> HostResult<Option<Session>> {
-        self.with(id, |db, id| {
+        self.read(id, |db, id| {
             let text: Option<String> = db
                 .query_row("SELECT session FROM sessions WHERE id = ?", [id], |row| {
                     row.get(0)
@@ -214,28 +206,26 @@ impl ConversationStore for SqliteConversations {
             .iter()
             .map(serde_json::to_string)
             .collect::<Result<Vec<_>, _>>()?;
-        self.with(id, move |db, id| {
-            let batch = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
-            if !batch
+        self.write(id, move |db, id| {
+            if !db
                 .prepare("SELECT 1 FROM sessions WHERE id = ?")?
                 .exists([id])?
             {
                 return Err(format!("there is no conversation `{id}`").into());
             }
             for text in texts {
-                batch
-                    .prepare_cached(
-                        "INSERT INTO messages (session_id, created_us, message) VALUES (?, ?, ?)",
-                    )?
-                    .execute(params![id, microseconds(time), text])?;
+                db.prepare_cached(
+                    "INSERT INTO messages (session_id, created_us, message) VALUES (?, ?, ?)",
+                )?
+                .execute(params![id, microseconds(time), text])?;
             }
-            Ok(batch.commit()?)
+            Ok(())
         })
         .await
     }
 
     async fn messages(&self, id: &str) -> HostResult<Vec<StoredMessage>> {
-        self.with(id, |db, id| {
+        self.read(id, |db, id| {
             db.prepare("SELECT message, created_us FROM messages WHERE session_id = ? ORDER BY id")?
                 .query_and_then([id], |row| {
                     let message = serde_json::from_str(row.get_ref(0)?.as_str()?)?;
@@ -248,7 +238,7 @@ impl ConversationStore for SqliteConversations {
 
     async fn attach(&self, interface: &str, id: &str) -> HostResult<()> {
         let interface = interface.to_owned();
-        self.with(id, move |db, id| {
+        self.write(id, move |db, id| {
             db.execute(
                 "INSERT OR REPLACE INTO interfaces VALUES (?, ?)",
                 [&interface, id],
@@ -259,7 +249,7 @@ impl ConversationStore for SqliteConversations {
     }
 
     async fn interface_sessions(&self) -> HostResult<Vec<InterfaceSession>> {
-        self.with("", |db, _| {
+        self.read("", |db, _| {
             db.prepare("SELECT name, session_id FROM interfaces ORDER BY name")?
                 .query_and_then([], |row| {
                     Ok(InterfaceSession {
@@ -273,7 +263,7 @@ impl ConversationStore for SqliteConversations {
     }
 
     async fn count_since(&self, id: &str, time: SystemTime) -> HostResult<u64> {
-        self.with(id, move |db, id| {
+        self.read(id, move |db, id| {
             let query = "SELECT count(*) FROM messages WHERE session_id = ? AND created_us > ?";
             Ok(db
                 .query_row(query, params![id, microseconds(time)], |row| {
@@ -285,7 +275,7 @@ impl ConversationStore for SqliteConversations {
     }
 
     async fn latest(&self, id: &str) -> HostResult<Option<SystemTime>> {
-        self.with(id, |db, id| {
+        self.read(id, |db, id| {
             let query = "SELECT created_us FROM messages
                          WHERE session_id = ? AND message ->> 'role' != 'system'
                          ORDER BY id DESC LIMIT 1";

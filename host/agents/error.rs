@@ -2,6 +2,9 @@
 
 use crate::Error;
 
+/// The name of the script that calls an agent's code. Its lines mean nothing to the agent's author.
+pub(super) const DRIVER: &str = "ghost";
+
 /// Why an agent could not be loaded or run.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -13,7 +16,7 @@ pub enum AgentError {
     #[error("{0}")]
     Invalid(String),
     /// Lua code failed in a way that ends the run.
-    #[error("{step}: {}", without_driver(.cause))]
+    #[error("{step}: {cause}")]
     #[non_exhaustive]
     Script {
         /// The file, hook or tool that was running.
@@ -41,7 +44,7 @@ impl AgentError {
             Error::Cancelled(_) => Self::Cancelled,
             cause => Self::Script {
                 step: step.into(),
-                cause: Box::new(cause),
+                cause: Box::new(cause.without_script(DRIVER)),
             },
         }
     }
@@ -57,39 +60,8 @@ impl AgentError {
 
 pub(super) fn mistake(error: &Error) -> Option<&str> {
     match error {
-        Error::Runtime(raised) | Error::Denied(raised) => {
-            Some(after_driver_position(&raised.message).unwrap_or(&raised.message))
-        }
+        Error::Runtime(raised) | Error::Denied(raised) => Some(&raised.message),
         Error::Conversion(message) => Some(message),
         _ => None,
     }
-}
-
-/// What follows `ghost:LINE:`, if `text` starts with such a position in the driver.
-fn after_driver_position(text: &str) -> Option<&str> {
-    let (line, rest) = text.strip_prefix("ghost:")?.split_once(": ")?;
-    line.parse::<u32>().is_ok().then_some(rest)
-}
-
-/// The driver's lines, and the library functions that it calls, mean nothing to an agent's author.
-fn without_driver(error: &Error) -> String {
-    const HEADING: &str = "\nstack traceback:";
-    let text = error.to_string();
-    let (message, traceback) = text.rsplit_once(HEADING).unwrap_or((&text, ""));
-    let (mut frames, mut in_agent) = (Vec::new(), false);
-    // Outermost first, so that a frame with no line goes the way of its caller.
-    for frame in traceback.lines().rev().map(str::trim) {
-        if !frame.starts_with(['[', '(', '.']) && !frame.is_empty() {
-            in_agent = after_driver_position(frame).is_none();
-        }
-        if in_agent && !frame.is_empty() {
-            frames.push(frame);
-        }
-    }
-    let message = after_driver_position(message).unwrap_or(message);
-    if frames.is_empty() {
-        return message.into();
-    }
-    frames.reverse();
-    format!("{message}{HEADING}\n\t{}", frames.join("\n\t"))
 }

@@ -58,15 +58,9 @@ pub use self::run::{ChildRun, Ending, Finished, ResumeRequest, RunRequest};
 pub use self::scheduler::Scheduler;
 pub use self::tool::{ContextMethod, RunContext, Tool, ToolSpec};
 pub use self::turn::{Nudge, TodoItem, TodoStatus, TodoSummary, TurnState};
+use crate::plumbing::lock;
 
 /// LuaLS annotations for what `agent.lua` can use. See [`AgentHost::install_types`].
 pub const TYPE_STUBS: &str = include_str!("lua/types.lua");
 
 type Result<T, E = AgentError> = std::result::Result<T, E>;
-
-/// A panic in another thread leaves these locks' data whole, so poisoning is ignored.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex
-        .lock()
-        .unwrap_or_else(std::sync::PoisonError::into_inner)
-}

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::error::mistake;
+use super::error::{DRIVER, mistake};
 use super::message::{list, typed};
 use super::turn::render_todos;
 use super::{RunContext, TodoItem, Tool, ToolSpec, async_trait, lock};
@@ -86,6 +86,7 @@ impl Tool for FileTool {
             .into()),
             Ok(text) => Ok(text),
             Err(error) => {
+                let error = error.without_script(DRIVER);
                 let message = mistake(&error).map_or_else(|| error.to_string(), str::to_owned);
                 Err(message.lines().next().unwrap_or_default().into())
             }

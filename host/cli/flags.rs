@@ -11,6 +11,27 @@ use clap::ValueEnum;
 
 use crate::terminal::Failure;
 
+/// The flag that the library's messages advise for each setting.
+pub const BY_SETTING: &[(&str, &str)] = &[
+    ("capabilities.fs.read", "--allow-read"),
+    ("capabilities.fs.write", "--allow-write"),
+    ("capabilities.env.read", "--allow-env"),
+    ("capabilities.proc.run", "--allow-exec"),
+    ("capabilities.proc.child_env", "--child-env"),
+    ("capabilities.http.hosts", "--allow-net"),
+    ("capabilities.kv", "--kv"),
+    ("limits.memory", "--memory-limit"),
+    ("limits.instructions", "--instruction-limit"),
+    ("limits.fuel", "--fuel"),
+    ("limits.timeout", "--timeout"),
+    ("limits.output", "--output-limit"),
+    ("limits.disk", "--disk-limit"),
+    ("library", "--lib"),
+    ("recording", "--record"),
+    ("tenant", "--tenant"),
+    ("variable", "--var"),
+];
+
 /// A limit flag's value, where `None` is the word `none`.
 #[derive(Clone, Copy)]
 pub struct Limit<T>(Option<T>);

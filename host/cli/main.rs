@@ -76,6 +76,7 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    airsl_wasm::name_flags(flags::BY_SETTING);
     let cli = Cli::parse_from(run_arguments::regroup(std::env::args_os().collect()));
     let finished = match cli.command {
         Command::Run(args) => run::main(&args),

@@ -4,7 +4,6 @@ use std::ffi::c_int;
 use std::{fs, io, thread};
 
 use airsl_wasm::{CancelToken, Policy};
-use rustix::process::{Pid, Signal, kill_process_group};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::emulate_default_handler;
@@ -24,25 +23,14 @@ pub fn cancel_on_signal() -> io::Result<CancelToken> {
     Ok(token)
 }
 
-/// A child with a time limit has its own process group, and so would miss the signal that ends us.
+/// A signal that is sent to this process alone does not reach its children.
 pub fn end_children_too(policy: &Policy) -> io::Result<()> {
     let grants = policy.grants();
     if !grants.is_unrestricted() && grants.programs().next().is_none() {
         return Ok(());
     }
     on_signals(&ending_signals(), |signal| {
-        let threads = fs::read_dir("/proc/self/task")
-            .into_iter()
-            .flatten()
-            .flatten();
-        let children: String = threads
-            .filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok())
-            .collect();
-        let children = children.split_whitespace();
-        for child in children.filter_map(|id| Pid::from_raw(id.parse().ok()?)) {
-            // This fails for a child that leads no group.
-            let _ = kill_process_group(child, Signal::KILL);
-        }
+        airsl_wasm::kill_children();
         let _ = emulate_default_handler(signal);
     })
 }

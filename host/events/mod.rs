@@ -30,7 +30,6 @@ mod records;
 mod store;
 mod worker;
 
-use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
 pub use self::agent::{AgentState, AgentStatus};
@@ -49,24 +48,11 @@ pub use self::records::{
 };
 pub use self::store::{Skip, Store, Summary};
 pub use self::worker::ServeOptions;
+use crate::plumbing::lock;
 
-/// Runs `work` on this thread, with the bus's own threads for the tasks that it starts.
+/// Runs `work` on this thread, and the tasks that it starts on the crate's threads.
 fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    static THREADS: LazyLock<std::io::Result<tokio::runtime::Runtime>> = LazyLock::new(|| {
-        tokio::runtime::Builder::new_multi_thread()
-            .thread_name("airsl-events")
-            .enable_all()
-            .build()
-    });
-    let threads = THREADS
-        .as_ref()
-        .map_err(|cause| ErrorKind::Internal.because(format!("cannot start threads: {cause}")))?;
-    let _entered = threads.enter();
-    pollster::block_on(tokio::task::unconstrained(work))
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+    crate::run_with_tokio(work).map_err(error::internal)?
 }
 
 fn milliseconds(time: Duration) -> u64 {

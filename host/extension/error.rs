@@ -1,7 +1,7 @@
 //! Why an extension is not running.
 
-use crate::text::continued;
-use crate::{Error, PolicyError};
+use crate::base::text::continued;
+use crate::base::{Error, PolicyError};
 
 /// Why an extension was not loaded.
 #[derive(Debug, thiserror::Error)]

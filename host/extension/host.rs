@@ -12,11 +12,10 @@ use super::loaded::Version;
 use super::{
     Approver, Ceiling, Extension, ExtensionError, Load, Manifest, ManifestApprover, Negotiation,
 };
+use crate::base::{PolicyError, lock, reactor};
+use crate::engine::{Call, Engine, EngineBuilder, HostModule, Lifetime, MODULES, Plugin};
 use crate::policy::reader::Variables;
-use crate::{
-    Call, Engine, EngineBuilder, FuelAccount, HostModule, Lifetime, MODULES, Plugin, PolicyError,
-    Run, Script, lock, reactor,
-};
+use crate::sandbox::{FuelAccount, Run, Script};
 
 type ModuleFactory = dyn Fn(&Manifest) -> Vec<HostModule> + Send + Sync;
 type Configure = dyn Fn(&Manifest, EngineBuilder) -> EngineBuilder + Send + Sync;
@@ -324,7 +323,8 @@ impl Terms {
             .cloned()
             .fold(builder, EngineBuilder::account);
         builder = (self.configure)(&manifest, builder).policy(policy.clone());
-        Ok((manifest, negotiation, builder.with_manifest(), script))
+        let builder = builder.with_manifest(&directory.join(Manifest::FILE));
+        Ok((manifest, negotiation, builder, script))
     }
 }
 

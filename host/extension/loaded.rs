@@ -8,7 +8,10 @@ use serde::de::DeserializeOwned;
 
 use super::host::Terms;
 use super::{ExtensionError, Manifest, Negotiation};
-use crate::{Call, Outcome, Plugin, Policy, ResourceLimits, Run, Usage, lock, reactor};
+use crate::base::{Outcome, ResourceLimits, Usage, lock, reactor};
+use crate::engine::{Call, Plugin};
+use crate::policy::Policy;
+use crate::sandbox::Run;
 
 /// The result of loading an extension, with what its entry script used and printed.
 #[derive(Debug)]

@@ -7,12 +7,13 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use toml::de::{DeTable, DeValue};
 
+use crate::base::PolicyError;
+use crate::base::suggestion;
+use crate::policy::ChildEnvironment;
 use crate::policy::document::{Dialect, Document, Tree, integer_at, read_text};
-use crate::policy::error::suggestion;
 use crate::policy::parts::{Grant, Limit, Unit};
 use crate::policy::reader::{Reader, Variables};
 use crate::policy::vocabulary::{Capabilities, Limits};
-use crate::{ChildEnvironment, PolicyError};
 
 const API: u32 = 1;
 const REQUIRED: &str = "capabilities";
@@ -93,8 +94,10 @@ pub struct Manifest {
 }
 
 impl Manifest {
+    pub(super) const FILE: &str = "extension.toml";
+
     pub(super) fn read(directory: &Path, variables: &Variables) -> Result<Self, PolicyError> {
-        let path = directory.join("extension.toml");
+        let path = directory.join(Self::FILE);
         // Opening a pipe would wait for ever.
         if path.exists() && !path.is_file() {
             return Err(PolicyError::unreadable(

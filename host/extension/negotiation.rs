@@ -4,8 +4,9 @@ use std::fmt;
 
 use super::Manifest;
 use super::manifest::Want;
+use crate::base::PolicyError;
 use crate::policy::parts::{Grant, lower};
-use crate::{ChildEnvironment, GrantSet, LanguageSurface, Policy, PolicyError};
+use crate::policy::{ChildEnvironment, GrantSet, LanguageSurface, Policy};
 
 /// The most that any extension may be given.
 #[derive(Clone, Debug, PartialEq, Eq)]

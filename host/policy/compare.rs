@@ -1,40 +1,9 @@
 //! What one policy allows beyond another: the one test behind ceilings and diffs.
 
-use std::fmt;
-
-use serde::Serialize;
-
 use super::parts::{
     CHILD_ENV, Grant, KV_FILE, KV_NAMESPACE, KV_QUOTA, LANGUAGE, Limit, UNRESTRICTED, Unit, exceeds,
 };
-use super::{KvGrant, Origin, Policy};
-
-/// Something that one policy allows and another does not.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct Excess {
-    /// The key in a policy file, such as `capabilities.fs.read`.
-    pub key: &'static str,
-    /// The value, or the entry of a list, that goes too far.
-    pub value: String,
-    /// What the other policy has under that key.
-    pub allowed: String,
-    /// Where the value was set, if the policy was loaded from files.
-    pub origin: Option<Origin>,
-}
-
-impl fmt::Display for Excess {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if let Some(origin) = &self.origin {
-            write!(f, "{origin}: ")?;
-        }
-        write!(
-            f,
-            "{} = {} (allowed: {})",
-            self.key, self.value, self.allowed
-        )
-    }
-}
+use super::{Excess, KvGrant, Policy};
 
 impl Policy {
     /// Everything that this policy allows and `bound` does not.

@@ -15,7 +15,7 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::PolicyError;
-use super::error::suggestion;
+use crate::base::suggestion;
 
 const MAX_BYTES: u64 = 1 << 20;
 /// No key of the vocabulary is deeper or longer, and indexing others would cost a key's length

@@ -4,14 +4,14 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use super::document::{Dialect, Document, integer_at, read_text};
-use super::error::suggestion;
 use super::parts::{CHILD_ENV, KV_FILE, KV_NAMESPACE, KV_QUOTA, LANGUAGE, UNRESTRICTED, Unit};
 use super::reader::{Reader, Variables};
 use super::vocabulary::{PolicyFile, Storage};
 use super::{
     ChildEnvironment, GrantSet, KvGrant, LanguageSurface, LoadedPolicy, Origin, Policy,
-    PolicyError, ResourceLimits,
+    PolicyError, Provenance, ResourceLimits,
 };
+use crate::base::suggestion;
 
 const VERSION: u32 = 1;
 const LONGEST_CHAIN: usize = 32;
@@ -57,6 +57,7 @@ impl Preset {
             grants: GrantSet::none(),
             limits: ResourceLimits::none(),
             child_environment: ChildEnvironment::Granted,
+            sources: Provenance::default(),
         });
         let reader = Reader {
             document: &document,

@@ -5,8 +5,8 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use super::parts::Grant;
-use super::{HostPattern, SecretHeader};
-use crate::capabilities::files::resolve_root;
+use super::{HostPattern, Provenance, SecretHeader};
+use crate::base::paths::Route;
 
 /// Roots, variables, programs, hosts and storage that a script may use. Everything else is refused.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -20,6 +20,8 @@ pub struct GrantSet {
     hosts: BTreeSet<HostPattern>,
     secrets: Vec<SecretHeader>,
     kv: Option<KvGrant>,
+    /// The symlinks that the roots were reached through.
+    links: Provenance<Vec<PathBuf>>,
 }
 
 impl GrantSet {
@@ -40,13 +42,13 @@ impl GrantSet {
     ///
     /// The root is resolved now, against the working directory. It need not exist yet.
     pub fn allow_read(mut self, root: impl AsRef<Path>) -> Self {
-        self.read.extend(resolve_root(root.as_ref()));
+        self.read.extend(follow(root.as_ref(), &mut self.links));
         self
     }
 
     /// Allows writing, which does not imply reading. See [`allow_read`](Self::allow_read).
     pub fn allow_write(mut self, root: impl AsRef<Path>) -> Self {
-        self.write.extend(resolve_root(root.as_ref()));
+        self.write.extend(follow(root.as_ref(), &mut self.links));
         self
     }
 
@@ -135,6 +137,12 @@ impl GrantSet {
         }
     }
 
+    /// The symlinks that the roots and the store's file were reached through.
+    pub(crate) fn links(&self) -> impl Iterator<Item = &PathBuf> {
+        let to_store = self.kv.iter().flat_map(|kv| &kv.links.0);
+        self.links.0.iter().chain(to_store)
+    }
+
     pub(super) fn lift_restrictions(&mut self) {
         self.unrestricted = true;
     }
@@ -156,6 +164,13 @@ impl GrantSet {
     pub(crate) fn can_run(&self, program: &str) -> bool {
         self.unrestricted || self.exec.contains(program)
     }
+}
+
+/// The real path of `path`. The links on the way are added to `links`.
+fn follow(path: &Path, links: &mut Provenance<Vec<PathBuf>>) -> Option<PathBuf> {
+    let route = Route::of(path)?;
+    links.0.extend(route.links);
+    Some(route.real)
 }
 
 fn lies_in(roots: &BTreeSet<PathBuf>, path: &Path) -> bool {
@@ -215,6 +230,7 @@ pub struct KvGrant {
     pub namespace: String,
     /// The most bytes of keys and values that the namespace may hold.
     pub quota: Option<u64>,
+    links: Provenance<Vec<PathBuf>>,
 }
 
 impl KvGrant {
@@ -226,15 +242,14 @@ impl KvGrant {
             file: None,
             namespace: namespace.into(),
             quota: Self::DEFAULT_QUOTA,
+            links: Provenance::default(),
         }
     }
 
     /// Keeps it in this SQLite file, which is created on first use.
-    pub fn in_file(self, file: impl AsRef<Path>) -> Self {
-        Self {
-            file: resolve_root(file.as_ref()),
-            ..self
-        }
+    pub fn in_file(mut self, file: impl AsRef<Path>) -> Self {
+        self.file = follow(file.as_ref(), &mut self.links);
+        self
     }
 
     /// Replaces the quota.

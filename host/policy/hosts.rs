@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use url::Host;
 
-use crate::Error;
+use crate::base::Error;
 
 /// `HOST` or `HOST:PORT`, where the host is a name, an address, or `*.` and a name.
 ///

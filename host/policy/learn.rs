@@ -12,8 +12,8 @@ use super::document::read_text;
 use super::parts::Unit;
 use super::reader::climbs;
 use super::{HostPattern, PolicyError};
-use crate::text::is_unsafe;
-use crate::{AuditRecord, Usage};
+use crate::base::text::is_unsafe;
+use crate::base::{AuditRecord, Usage};
 
 const MAX_LINE_BYTES: u64 = 1 << 20;
 /// With more entries than this in one directory, the directory is granted instead.

@@ -1,50 +1,15 @@
 //! A policy that remembers where each of its values came from.
 
 use std::collections::HashMap;
-use std::fmt;
 use std::path::{Path, PathBuf};
 
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 
 use super::compare::store;
 use super::parts::{
     CHILD_ENV, Grant, KV_FILE, KV_NAMESPACE, KV_QUOTA, LANGUAGE, Limit, UNRESTRICTED, Unit,
 };
-use super::{Excess, Policy};
-
-/// Where a value was set. It serializes as it displays.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Origin {
-    /// Nothing sets it. Fuel then follows the instruction limit.
-    Default,
-    /// The preset of this name.
-    Preset(&'static str),
-    /// This file, at this line.
-    File(PathBuf, usize),
-    /// A default that was lowered to fit the ceiling in this file.
-    Ceiling(PathBuf),
-    /// A flag, or the closure given to [`PolicyLoader::load_with`](crate::PolicyLoader::load_with).
-    Override,
-}
-
-impl fmt::Display for Origin {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Default => f.write_str("default"),
-            Self::Preset(name) => write!(f, "preset {name}"),
-            Self::File(file, line) => write!(f, "{}:{line}", file.display()),
-            Self::Ceiling(file) => write!(f, "lowered to {}", file.display()),
-            Self::Override => f.write_str("flag"),
-        }
-    }
-}
-
-impl Serialize for Origin {
-    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
-        out.collect_str(self)
-    }
-}
+use super::{Excess, Origin, Policy};
 
 /// One value of a policy. A list gives one of these for each entry.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]

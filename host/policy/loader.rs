@@ -2,11 +2,16 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::file::{self, Preset, TRUSTED};
 use super::parts::{CHILD_ENV, Grant, KV_QUOTA, Limit, exceeds, lower};
 use super::reader::Variables;
-use super::{ChildEnvironment, KvGrant, LoadedPolicy, Origin, Policy, PolicyError, SecretHeader};
+use super::{
+    ChildEnvironment, KvGrant, LoadedPolicy, Origin, Policy, PolicyError, SecretHeader, Sources,
+};
+use crate::base::advice;
+use crate::base::paths::resolve_root;
 
 pub(super) const CEILING_FILE: &str = "ceiling.toml";
 
@@ -120,6 +125,12 @@ impl PolicyLoader {
         }
         check_ceilings(source, &loaded, &ceilings)?;
         check_secrets(&loaded)?;
+        if !loaded.files.is_empty() || self.directory.is_some() {
+            loaded.policy.sources.0 = Some(Arc::new(Sources {
+                files: loaded.files().filter_map(resolve_root).collect(),
+                directory: self.directory.as_deref().and_then(resolve_root),
+            }));
+        }
         Ok(loaded)
     }
 
@@ -134,9 +145,10 @@ impl PolicyLoader {
     fn variables(&self) -> Result<Variables, PolicyError> {
         let mut variables = self.variables.clone();
         if variables.contains_key("TENANT") {
-            return Err(PolicyError::new(
-                "`$TENANT` is set by naming the tenant (--tenant), not as a variable",
-            ));
+            let flag = advice::flag("tenant").map_or(String::new(), |flag| format!(" ({flag})"));
+            return Err(PolicyError::new(format!(
+                "`$TENANT` is set by naming the tenant{flag}, not as a variable"
+            )));
         }
         if let Some(tenant) = &self.tenant {
             check_tenant_name(tenant)?;

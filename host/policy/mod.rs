@@ -1,16 +1,15 @@
-//! What a script may see, reach and use.
+//! Layer 1: what a script may see, reach and use, as plain data, and the files that say so.
 
 mod compare;
 pub(crate) mod document;
-pub(crate) mod error;
 mod file;
 mod grants;
 mod hosts;
 mod learn;
-mod limits;
 mod loaded;
 mod loader;
 pub(crate) mod parts;
+mod provenance;
 pub(crate) mod reader;
 mod review;
 mod tenants;
@@ -19,17 +18,18 @@ pub(crate) mod vocabulary;
 
 use std::fmt;
 use std::path::Path;
+use std::sync::Arc;
 
-pub use self::compare::Excess;
-pub use self::error::PolicyError;
 pub use self::grants::{GrantSet, KvGrant};
 pub use self::hosts::{HostPattern, SecretHeader};
 pub use self::learn::PolicyLearner;
-pub use self::limits::ResourceLimits;
-pub use self::loaded::{LoadedPolicy, Origin, Setting};
+pub use self::loaded::{LoadedPolicy, Setting};
 pub use self::loader::PolicyLoader;
+use self::provenance::Provenance;
+pub(crate) use self::provenance::Sources;
 pub use self::review::{PolicyReview, PolicyWarning};
 pub use self::tenants::TenantDirectory;
+use crate::base::{Excess, Origin, PolicyError, ResourceLimits};
 
 /// Which of Lua's own libraries a script sees. Each surface contains the one before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -88,6 +88,7 @@ pub struct Policy {
     grants: GrantSet,
     limits: ResourceLimits,
     child_environment: ChildEnvironment,
+    sources: Provenance<Option<Arc<Sources>>>,
 }
 
 impl Policy {
@@ -159,5 +160,10 @@ impl Policy {
     /// What child processes get.
     pub fn child_environment(&self) -> ChildEnvironment {
         self.child_environment
+    }
+
+    /// The files that it was read from, unless it is a preset or was made in code.
+    pub(crate) fn sources(&self) -> Option<&Sources> {
+        self.sources.0.as_deref()
     }
 }

@@ -4,11 +4,16 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::reader::climbs;
 use super::{GrantSet, HostPattern, ResourceLimits, SecretHeader, units};
 
 pub(crate) const LANGUAGE: &str = "language";
 pub(crate) const UNRESTRICTED: &str = "capabilities.unrestricted";
+pub(crate) const FS_READ: &str = "capabilities.fs.read";
+pub(crate) const FS_WRITE: &str = "capabilities.fs.write";
+pub(crate) const PROC_RUN: &str = "capabilities.proc.run";
+pub(crate) const ENV_READ: &str = "capabilities.env.read";
+pub(crate) const HTTP_HOSTS: &str = "capabilities.http.hosts";
+pub(crate) const KV: &str = "capabilities.kv";
 pub(crate) const CHILD_ENV: &str = "capabilities.proc.child_env";
 pub(crate) const KV_FILE: &str = "capabilities.kv.file";
 pub(crate) const KV_NAMESPACE: &str = "capabilities.kv.namespace";
@@ -37,11 +42,11 @@ impl Grant {
 
     pub fn key(&self) -> &'static str {
         match self {
-            Self::Read(_) => "capabilities.fs.read",
-            Self::Write(_) => "capabilities.fs.write",
-            Self::Program(_) => "capabilities.proc.run",
-            Self::Variable(_) => "capabilities.env.read",
-            Self::Host(_) => "capabilities.http.hosts",
+            Self::Read(_) => FS_READ,
+            Self::Write(_) => FS_WRITE,
+            Self::Program(_) => PROC_RUN,
+            Self::Variable(_) => ENV_READ,
+            Self::Host(_) => HTTP_HOSTS,
             Self::Secret(_) => "capabilities.http.secrets",
         }
     }
@@ -49,9 +54,8 @@ impl Grant {
     pub fn is_within(&self, bound: &GrantSet) -> bool {
         bound.is_unrestricted()
             || match self {
-                // A root that kept its `..` only looks as if it lay under another.
-                Self::Read(root) => !climbs(root) && bound.can_read(root),
-                Self::Write(root) => !climbs(root) && bound.can_write(root),
+                Self::Read(root) => bound.can_read(root),
+                Self::Write(root) => bound.can_write(root),
                 Self::Program(name) => bound.can_run(name),
                 Self::Variable(name) => bound.can_use_variable(name),
                 Self::Host(host) => bound.hosts().any(|allowed| allowed.covers(host)),
@@ -194,7 +198,7 @@ pub(crate) enum Unit {
 }
 
 impl Unit {
-    pub fn parse(self, text: &str) -> crate::Result<Option<u64>> {
+    pub fn parse(self, text: &str) -> crate::base::Result<Option<u64>> {
         match self {
             Self::Bytes => units::parse_size(text),
             Self::Count => units::parse_count(text),

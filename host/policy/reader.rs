@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 
 use super::document::{Dialect, Document};
-use super::error::suggestion;
 use super::parts::{Grant, Limit, Unit};
 use super::vocabulary::{Amount, Capabilities, Limits, Secret};
 use super::{HostPattern, PolicyError, SecretHeader};
-use crate::capabilities::files::resolve_root;
+use crate::base::advice;
+use crate::base::paths::Route;
+use crate::base::suggestion;
 
 /// Comparing two lists of hosts costs the product of their lengths.
 const LONGEST_LIST: usize = 4096;
@@ -152,8 +153,8 @@ impl Reader<'_> {
 
     /// A [`path`](Self::path), resolved as a granted root is.
     pub fn root(&self, key: &str, text: &str) -> Result<PathBuf, PolicyError> {
-        let root = resolve_root(&self.path(key, text)?).filter(|root| !climbs(root));
-        root.ok_or_else(|| {
+        let route = Route::of(&self.path(key, text)?).filter(|route| !route.climbs_from_nothing);
+        route.map(|route| route.real).ok_or_else(|| {
             let reason =
                 format!("cannot resolve `{text}`: `..` must follow a directory that exists");
             self.document.invalid(key, reason)
@@ -225,17 +226,18 @@ impl Reader<'_> {
     }
 
     fn variable(&self, key: &str, name: &str) -> Result<&str, PolicyError> {
-        let advice = match self.variables.get(name) {
+        let flag = match self.variables.get(name) {
             // `$ROOT/` would turn into `/`.
             Some(value) if value.is_empty() && !self.is_manifest() => {
                 return Err(self.document.invalid(key, format!("`${name}` is empty")));
             }
             Some(value) => return Ok(value),
-            None if name == "TENANT" => "--tenant NAME".into(),
-            None => format!("--var {name}=VALUE"),
+            None if name == "TENANT" => advice::flag("tenant").map(|flag| format!("{flag} NAME")),
+            None => advice::flag("variable").map(|flag| format!("{flag} {name}=VALUE")),
         };
+        let advice = flag.map_or(String::new(), |flag| format!(" (give it with {flag})"));
         let message = format!(
-            "{} refers to `${name}` in `{key}`, which the host did not supply (give it with {advice}){}",
+            "{} refers to `${name}` in `{key}`, which the host did not supply{advice}{}",
             self.document.dialect.noun(),
             suggestion(name, self.variables.keys().map(String::as_str)),
         );
@@ -257,7 +259,7 @@ fn reference(text: &str) -> Option<(&str, &str)> {
     (!name.is_empty()).then_some((name, rest))
 }
 
-pub(crate) fn climbs(path: &Path) -> bool {
+pub(super) fn climbs(path: &Path) -> bool {
     path.components().any(|part| part == Component::ParentDir)
 }
 

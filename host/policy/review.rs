@@ -7,7 +7,7 @@ use super::loader::{CEILING_FILE, ceiling_in, entries};
 use super::parts::{CHILD_ENV, Grant, KV_NAMESPACE, UNRESTRICTED};
 use super::tenants::tenant_of;
 use super::{ChildEnvironment, LoadedPolicy, Origin, PolicyError, PolicyLoader};
-use crate::capabilities::files::resolve_root;
+use crate::base::paths::resolve_root;
 
 /// Programs whose purpose is to run what their arguments say, less any version number.
 const INTERPRETERS: &[&str] = &[

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use super::loader::{ceiling_in, check_ceilings, check_tenant_name, entries};
 use super::{LoadedPolicy, Policy, PolicyError, PolicyLoader};
-use crate::lock;
+use crate::base::lock;
 
 /// The policies in a directory: `NAME.toml` for each tenant, under its `ceiling.toml`.
 ///

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{Error, Result};
+use crate::base::{Error, Result};
 
 fn parse<T>(text: &str, expected: &str, read: impl FnOnce(&str) -> Option<T>) -> Result<Option<T>> {
     let plain = text.trim().to_ascii_lowercase();

@@ -7,7 +7,10 @@ use std::path::{Path, PathBuf};
 use walkdir::{DirEntry, WalkDir};
 
 use super::data;
-use crate::{Engine, Error, LanguageSurface, Policy, ResourceLimits, Result, Runtime, Script};
+use crate::base::{Error, ResourceLimits, Result};
+use crate::engine::Engine;
+use crate::policy::{LanguageSurface, Policy};
+use crate::sandbox::{Runtime, Script};
 
 static COMMAND: &[u8] = include_bytes!("../component/command.wasm");
 

@@ -7,9 +7,10 @@ use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
 
-use super::journal::{Entry, Header, encode};
+use super::format::{Entry, Header};
 use super::recorder::MAX_BYTES;
-use crate::{Error, Result};
+use crate::base::{Error, Result, advice};
+use crate::sandbox::journal::encode;
 
 const MAGIC: &str = "airsl-wasm recording ";
 const FORMAT_VERSION: u32 = 1;
@@ -70,7 +71,10 @@ fn read(mut file: File) -> io::Result<Recording> {
         .take(MAGIC.len() as u64)
         .read_to_end(&mut bytes)?;
     if bytes != MAGIC.as_bytes() {
-        return Err(io::Error::other("it is not a file that --record wrote"));
+        let writer = advice::flag("recording").unwrap_or("a recorder");
+        return Err(io::Error::other(format!(
+            "it is not a file that {writer} wrote"
+        )));
     }
     bytes.clear();
     if file

@@ -18,18 +18,14 @@
 //! # Ok::<(), airsl_wasm::Error>(())
 //! ```
 
-mod capabilities;
-mod determinism;
 mod file;
-mod journal;
+mod format;
 mod player;
 mod recorder;
 mod rerun;
+mod stage;
 
-pub(crate) use self::capabilities::link;
-pub use self::determinism::Determinism;
-pub(crate) use self::determinism::Readings;
 pub use self::file::Recording;
-pub(crate) use self::journal::{Journal, Question};
 pub use self::recorder::Recorder;
 pub use self::rerun::{Divergence, Replay};
+pub use crate::sandbox::Determinism;

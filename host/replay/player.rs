@@ -1,16 +1,17 @@
 //! Answering the guest from a recording, and noticing when it asks something else.
 
 use std::fmt::Display;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
-use serde::de::DeserializeOwned;
-
-use super::journal::{Ending, Entry, Halt, Question, Step, Written};
+use super::format::{Ending, Entry, Halt, Step};
 use super::{Divergence, Recording};
-use crate::lock;
-use crate::sandbox::{Gate, Stop};
+use crate::base::{Result, lock};
+use crate::sandbox::journal::{Journal, Question, Track, Written};
+use crate::sandbox::wit::sandbox::{Request, Settings};
+use crate::sandbox::{Answer, Blueprint, Gate, Run, Stop};
 
-pub(crate) struct Player {
+/// The instances of a replay run one after another, so one player follows them all.
+pub(super) struct Player {
     pub(super) recording: Recording,
     /// Whether the interpreter and the script are the recorded ones, so that fuel must match too.
     pub(super) exact: bool,
@@ -19,7 +20,8 @@ pub(crate) struct Player {
 
 #[derive(Default)]
 pub(super) struct Progress {
-    next: usize,
+    /// The entry that is due.
+    pub next: usize,
     pub output: Vec<Written>,
     pub divergence: Option<Divergence>,
 }
@@ -42,12 +44,26 @@ fn describe(entry: Option<&Entry>) -> String {
         Some(Entry::Step(step)) => step.question.to_string(),
         Some(Entry::End(ending)) => ending.to_string(),
         Some(Entry::Begin { .. }) => "began a call".into(),
-        None => "had ended".into(),
+        Some(Entry::Save | Entry::Start { .. }) | None => "had ended".into(),
     }
 }
 
-impl Player {
-    pub(super) fn begin(&self) {
+impl Journal for Arc<Player> {
+    fn attach(&self, _: &Blueprint) -> Result<()> {
+        Ok(())
+    }
+
+    fn settings(&self) -> Option<Settings> {
+        Some(self.recording.header.settings.clone())
+    }
+
+    fn track(&self, _: Option<usize>) -> Box<dyn Track> {
+        Box::new(Arc::clone(self))
+    }
+}
+
+impl Track for Arc<Player> {
+    fn begin(&self, _: &Request, _: bool) {
         let mut progress = lock(&self.progress);
         match self.recording.entries.get(progress.next) {
             Some(Entry::Begin { .. }) => progress.next += 1,
@@ -55,20 +71,33 @@ impl Player {
         }
     }
 
-    pub(super) fn answer<T: DeserializeOwned>(
-        &self,
-        gate: &Gate,
-        question: &Question,
-    ) -> Result<T, Stop> {
+    fn end(&self, run: &mut Run<Answer>) {
+        self.compare(&Ending::of(run));
+        // It has been compared, and the type that the recorded caller wanted is not known.
+        if let Ok(answer) = &mut run.result {
+            *answer = Answer::Nothing;
+        }
+    }
+
+    /// The replay itself keeps the saved states, in the order of the recording.
+    fn save(&self) -> usize {
+        lock(&self.progress).next
+    }
+
+    fn replay(&self, gate: &Gate, question: &Question) -> Option<Result<Vec<u8>, Stop>> {
+        Some(self.answer(gate, question))
+    }
+}
+
+impl Player {
+    fn answer(&self, gate: &Gate, question: &Question) -> Result<Vec<u8>, Stop> {
         let mut progress = lock(&self.progress);
         let mut meter = gate.meter();
         let step = self
             .matching(&mut progress, question, meter.fuel())
             .map_err(|stop| meter.stop(stop))?;
         let answer = match &step.answer {
-            Ok(bytes) => rmp_serde::from_slice(bytes).map_err(|_| {
-                progress.diverge("got an answer that this release cannot read", question)
-            }),
+            Ok(bytes) => Ok(bytes.to_vec()),
             Err(halt) => Err(halt.clone().into()),
         };
         progress.next += 1;
@@ -97,7 +126,7 @@ impl Player {
     ) -> Result<&Step, Stop> {
         match self.recording.entries.get(progress.next) {
             _ if progress.divergence.is_some() => Err(Stop::Cancelled),
-            Some(Entry::Step(step)) if step.question == *question => {
+            Some(Entry::Step(step)) if step.question.is_same_as(question) => {
                 if self.exact && step.at != fuel {
                     return Err(progress.diverge(
                         format!("{question} at {} fuel", step.at),
@@ -117,7 +146,7 @@ impl Player {
         }
     }
 
-    pub(super) fn end(&self, replayed: &Ending) {
+    fn compare(&self, replayed: &Ending) {
         let mut progress = lock(&self.progress);
         let entry = self.recording.entries.get(progress.next);
         let Some(Entry::End(recorded)) = entry else {
@@ -126,12 +155,7 @@ impl Player {
         };
         // A replay has no deadline. Its fuel runs out where the recorded run was interrupted.
         let both_interrupted = recorded.interruption.is_some() && replayed.interruption.is_some();
-        let alike = match (&recorded.result, &replayed.result) {
-            // Other code has other line numbers, and runs out of fuel in other places.
-            (Err(recorded), Err(replayed)) if !self.exact => gist(recorded) == gist(replayed),
-            (recorded, replayed) => recorded == replayed,
-        };
-        if !alike && !both_interrupted {
+        if !recorded.is_repeated_by(replayed, self.exact) && !both_interrupted {
             match recorded.to_string() == replayed.to_string() {
                 true => progress.diverge(recorded, "did so with another result"),
                 false => progress.diverge(recorded, replayed),
@@ -144,12 +168,4 @@ impl Player {
         }
         progress.next += 1;
     }
-}
-
-/// An error's first line, without the `FILE:LINE: ` in front.
-fn gist(error: &str) -> &str {
-    let line = error.lines().next().unwrap_or_default();
-    line.split_once(": ")
-        .filter(|(place, _)| place.ends_with(|c: char| c.is_ascii_digit()))
-        .map_or(line, |(_, rest)| rest)
 }

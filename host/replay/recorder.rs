@@ -1,28 +1,25 @@
-//! Taking notes while an engine runs.
+//! Taking notes while an engine or a plugin runs.
 
 use std::sync::{Arc, Mutex};
 
-use serde::Serialize;
 use serde_bytes::ByteBuf;
 
 use super::Recording;
-use super::journal::{
-    Counters, Ending, Entry, Header, Question, Step, THIS_BUILD, Written, encode,
-};
-use crate::builder::Blueprint;
-use crate::capabilities::streams::Stream;
-use crate::sandbox::wit::sandbox::Request;
-use crate::sandbox::{Gate, Stop, settings};
-use crate::{Error, Result, lock};
+use super::format::{Ending, Entry, Header, Step, THIS_BUILD};
+use crate::base::{Error, Result, lock};
+use crate::engine::EngineBuilder;
+use crate::sandbox::journal::{Counters, Journal, Question, Track, Written, encode};
+use crate::sandbox::wit::sandbox::{Request, Settings};
+use crate::sandbox::{Answer, Blueprint, Gate, Run, Stop, settings};
 
 /// The notes are held in the host's memory, which no limit of the script's covers.
 pub(super) const MAX_BYTES: usize = 256 << 20;
 /// At least what an entry takes besides its data.
 const ENTRY_BYTES: usize = 512;
 
-/// Keeps what one [`Engine`](crate::Engine) receives from outside. Clones are the same recorder.
+/// Keeps what one [`Engine`](crate::Engine) or [`Plugin`](crate::Plugin) receives from outside.
 ///
-/// Give it to [`EngineBuilder::record`](crate::EngineBuilder::record). A run that would take the
+/// Give it to [`EngineBuilder::record`]. Clones are the same recorder. A run that would take the
 /// recording past 256 MiB is stopped.
 #[derive(Clone, Default)]
 pub struct Recorder(Arc<Mutex<Notes>>);
@@ -30,10 +27,18 @@ pub struct Recorder(Arc<Mutex<Notes>>);
 #[derive(Default)]
 struct Notes {
     header: Option<Header>,
+    /// In the order that the instances started.
+    instances: Vec<InstanceNotes>,
+    bytes: usize,
+}
+
+#[derive(Default)]
+struct InstanceNotes {
+    /// The instance whose saved state it started from.
+    origin: Option<usize>,
     entries: Vec<Entry>,
     /// Output during the step in progress.
     relayed: Vec<Written>,
-    bytes: usize,
 }
 
 impl Notes {
@@ -44,10 +49,41 @@ impl Notes {
         }
         Ok(())
     }
+
+    /// The calls that have ended, one instance after another.
+    fn entries(&self) -> Vec<Entry> {
+        // For each instance, the number of its saved state in the recording.
+        let mut numbers = vec![None; self.instances.len()];
+        let (mut all, mut saves) = (Vec::new(), 0);
+        for (index, instance) in self.instances.iter().enumerate() {
+            let is_complete = |entry: &Entry| matches!(entry, Entry::End(_) | Entry::Save);
+            let Some(last) = instance.entries.iter().rposition(is_complete) else {
+                continue;
+            };
+            if !all.is_empty() {
+                let saved = instance.origin.and_then(|origin| numbers[origin]);
+                all.push(Entry::Start { saved });
+            }
+            let entries = &instance.entries[..=last];
+            if entries.iter().any(|entry| matches!(entry, Entry::Save)) {
+                numbers[index] = Some(saves);
+                saves += 1;
+            }
+            all.extend_from_slice(entries);
+        }
+        all
+    }
 }
 
 fn too_large() -> String {
     format!("the recording would be larger than {} MiB", MAX_BYTES >> 20)
+}
+
+impl<P> EngineBuilder<P> {
+    /// Keeps all that the engine or the plugin receives from outside in `recorder`.
+    pub fn record(self, recorder: &Recorder) -> Self {
+        self.journal(Arc::new(recorder.clone()))
+    }
 }
 
 impl Recorder {
@@ -65,15 +101,13 @@ impl Recorder {
         let header = notes.header.clone();
         let header = header
             .ok_or_else(|| Error::Recording("no engine was built with this recorder".into()))?;
-        let last = notes
-            .entries
-            .iter()
-            .rposition(|entry| matches!(entry, Entry::End(_)));
-        let entries = notes.entries[..last.map_or(0, |last| last + 1)].into();
+        let entries = notes.entries().into();
         Ok(Recording { header, entries })
     }
+}
 
-    pub(crate) fn attach(&self, blueprint: &Blueprint) -> Result<()> {
+impl Journal for Recorder {
+    fn attach(&self, blueprint: &Blueprint) -> Result<()> {
         let mut notes = lock(&self.0);
         if notes.header.is_some() {
             return Err(Error::Config("a recorder can serve only one engine".into()));
@@ -90,68 +124,100 @@ impl Recorder {
         Ok(())
     }
 
-    pub(super) fn begin(&self, request: &Request, same_budget: bool) {
+    fn settings(&self) -> Option<Settings> {
+        None
+    }
+
+    fn track(&self, origin: Option<usize>) -> Box<dyn Track> {
         let mut notes = lock(&self.0);
-        if notes.make_room(encode(request).len()).is_ok() {
-            notes.entries.push(Entry::Begin {
-                request: request.clone(),
-                same_budget,
+        // Once the recording is too large it is lost anyway, and must not go on growing.
+        if notes.make_room(0).is_ok() || notes.instances.is_empty() {
+            notes.instances.push(InstanceNotes {
+                origin,
+                ..InstanceNotes::default()
             });
         }
+        Box::new(Pen {
+            notes: Arc::clone(&self.0),
+            instance: notes.instances.len() - 1,
+        })
+    }
+}
+
+/// Writes one instance's notes.
+struct Pen {
+    notes: Arc<Mutex<Notes>>,
+    instance: usize,
+}
+
+impl Pen {
+    fn add(&self, entry: Entry, bytes: usize) -> Result<(), Stop> {
+        let mut notes = lock(&self.notes);
+        notes.make_room(bytes)?;
+        notes.instances[self.instance].entries.push(entry);
+        Ok(())
+    }
+}
+
+// Where `add` fails and no run can be stopped, `Recorder::recording` reports it.
+impl Track for Pen {
+    fn begin(&self, request: &Request, same_budget: bool) {
+        let (bytes, request) = (encode(request).len(), request.clone());
+        let _ = self.add(
+            Entry::Begin {
+                request,
+                same_budget,
+            },
+            bytes,
+        );
     }
 
-    pub(super) fn end(&self, ending: Ending) {
-        let mut notes = lock(&self.0);
-        if notes
-            .make_room(ending.result.as_ref().map_or_else(String::len, |_| 0))
-            .is_ok()
-        {
-            notes.entries.push(Entry::End(ending));
-        }
+    fn end(&self, run: &mut Run<Answer>) {
+        let ending = Ending::of(run);
+        let bytes = ending.bytes();
+        let _ = self.add(Entry::End(ending), bytes);
     }
 
-    pub(super) fn relay(&self, gate: &Gate, stream: Stream, bytes: &[u8]) {
-        let mut notes = lock(&self.0);
-        match notes.make_room(bytes.len()) {
-            Ok(()) => notes.relayed.push(Written::new(stream, bytes)),
-            Err(full) => drop(gate.meter().stop(full)),
-        }
+    /// An instance is saved at most once, so its own number serves.
+    fn save(&self) -> usize {
+        let _ = self.add(Entry::Save, 0);
+        self.instance
     }
 
-    pub(super) fn step<T: Serialize>(
+    fn record(
         &self,
         gate: &Gate,
         question: Question,
         before: Counters,
-        answer: &Result<T, Stop>,
+        answer: Result<Vec<u8>, Stop>,
     ) -> Result<(), Stop> {
-        let answer = match answer {
-            Ok(value) => Ok(ByteBuf::from(encode(value))),
-            Err(stop) => Err(stop.clone().into()),
-        };
-        let mut notes = lock(&self.0);
-        let mut relayed = std::mem::take(&mut notes.relayed);
-        let mut bytes = answer.as_ref().map_or(0, |answer| answer.len());
+        let mut bytes = answer.as_ref().map_or(0, Vec::len);
+        let mut notes = lock(&self.notes);
+        let mut relayed = std::mem::take(&mut notes.instances[self.instance].relayed);
         if let Question::Write(written) = &question {
             // The question holds these bytes already.
-            notes.bytes -= relayed
-                .drain(..)
-                .map(|copy| ENTRY_BYTES + copy.bytes.len())
-                .sum::<usize>();
+            let copies = relayed.drain(..).map(|copy| ENTRY_BYTES + copy.bytes.len());
+            notes.bytes -= copies.sum::<usize>();
             bytes += written.bytes.len();
         }
-        notes
-            .make_room(bytes)
-            .map_err(|full| gate.meter().stop(full))?;
-        let cost = Counters::read(gate).since(before);
-        notes.entries.push(Entry::Step(Step {
+        drop(notes);
+        let step = Step {
             question,
             at: before.fuel,
-            cost,
+            cost: Counters::read(gate).since(before),
             relayed,
-            answer,
-        }));
-        Ok(())
+            answer: answer.map(ByteBuf::from).map_err(Into::into),
+        };
+        self.add(Entry::Step(step), bytes)
+            .map_err(|full| gate.meter().stop(full))
+    }
+
+    fn relay(&self, gate: &Gate, written: Written) {
+        let mut notes = lock(&self.notes);
+        match notes.make_room(written.bytes.len()) {
+            Ok(()) => notes.instances[self.instance].relayed.push(written),
+            Err(full) => drop(gate.meter().stop(full)),
+        }
     }
 }
 

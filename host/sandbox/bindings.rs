@@ -8,8 +8,6 @@ wasmtime::component::bindgen!({
         default: async | trappable,
     },
     exports: { default: async },
-    // For recordings.
-    additional_derives: [serde::Serialize, serde::Deserialize],
     trappable_error_type: { "airsl:wasm/types.failure" => crate::sandbox::Fault },
 });
 

@@ -1,7 +1,8 @@
 //! The words for a run that the sandbox stopped.
 
 use super::meter::{Meter, Stop};
-use crate::{Breach, Error};
+use crate::base::{Breach, Error};
+use crate::policy::parts::Limit;
 
 pub(super) struct Stopped<'a> {
     pub script: &'a str,
@@ -15,8 +16,7 @@ impl Stopped<'_> {
         let limit = self.meter.limits.instructions().unwrap_or_default();
         Error::InstructionLimit(self.exceeded(
             &format!("instruction limit of {limit}"),
-            "instruction-limit",
-            "instructions",
+            Limit::Instructions,
         ))
     }
 
@@ -31,48 +31,36 @@ impl Stopped<'_> {
             }
             Stop::Fuel => {
                 let limit = format!("fuel limit of {}", limits.fuel().unwrap_or_default());
-                Error::FuelLimit(self.exceeded(&limit, "fuel", "fuel"))
+                Error::FuelLimit(self.exceeded(&limit, Limit::Fuel))
             }
-            Stop::Memory => Error::MemoryLimit(self.exceeded(
-                &bytes("memory", limits.memory()),
-                "memory-limit",
-                "memory",
-            )),
+            Stop::Memory => {
+                Error::MemoryLimit(self.exceeded(&bytes("memory", limits.memory()), Limit::Memory))
+            }
             Stop::Timeout => {
                 let limit = format!(
                     "time limit of {}",
                     humantime::format_duration(limits.timeout().unwrap_or_default())
                 );
-                Error::Timeout(self.exceeded(&limit, "timeout", "timeout"))
+                Error::Timeout(self.exceeded(&limit, Limit::Timeout))
             }
-            Stop::Output => Error::OutputLimit(self.exceeded(
-                &bytes("output", limits.output()),
-                "output-limit",
-                "output",
-            )),
+            Stop::Output => {
+                Error::OutputLimit(self.exceeded(&bytes("output", limits.output()), Limit::Output))
+            }
             Stop::Disk => {
-                Error::DiskLimit(self.exceeded(&bytes("disk", limits.disk()), "disk-limit", "disk"))
+                Error::DiskLimit(self.exceeded(&bytes("disk", limits.disk()), Limit::Disk))
             }
             Stop::Cancelled => Error::Cancelled(self.breach("was cancelled")),
             Stop::Broken(reason) => Error::Sandbox(reason),
         }
     }
 
-    fn exceeded(self, limit: &str, flag: &str, key: &str) -> Breach {
-        let manifest = if self.has_manifest {
-            "; extension.toml may set a lower one"
-        } else {
-            ""
-        };
-        self.breach(&format!(
-            "exceeded its {limit} (raise it with --{flag}, or limits.{key} in a policy){manifest}"
-        ))
+    fn exceeded(self, described: &str, limit: Limit) -> Breach {
+        let has_manifest = self.has_manifest;
+        self.breach(&format!("exceeded its {described}"))
+            .of_limit(limit.key(), has_manifest)
     }
 
     fn breach(self, what: &str) -> Breach {
-        Breach {
-            message: format!("script `{}` {what}", self.script),
-            traceback: self.traceback,
-        }
+        Breach::new(format!("script `{}` {what}", self.script), self.traceback)
     }
 }

@@ -1,7 +1,6 @@
 //! The state of a store: what the host keeps for one instance.
 
 use std::any::Any;
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,15 +11,15 @@ use wasmtime_wasi::cli::{WasiCli, WasiCliView};
 use wasmtime_wasi::p2::bindings::cli;
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
+use super::capabilities::files::OpenFiles;
+use super::capabilities::processes::Strays;
+use super::capabilities::streams::StandardStreams;
+use super::capabilities::wasi;
+use super::gate::variables::Overlay;
 use super::image::Transfer;
+use super::journal::Track;
 use super::wit::types::{self, Failure};
-use super::wit::{image_store, profiler};
-use super::{Fault, Gate, Stop};
-use crate::builder::Blueprint;
-use crate::capabilities::files::OpenFiles;
-use crate::capabilities::processes::Strays;
-use crate::capabilities::streams::StandardStreams;
-use crate::capabilities::wasi;
+use super::{Blueprint, Fault, Gate, Stop, bindings};
 
 /// The guest needs a handle for each standard stream and little else.
 pub(super) const MAX_WASI_HANDLES: usize = 64;
@@ -36,12 +35,16 @@ pub(super) fn memory_cap(memory_limit: Option<u64>) -> usize {
     usize::try_from(memory_limit.map_or(u64::MAX, cap)).unwrap_or(usize::MAX)
 }
 
+/// The most that the host copies out of the guest for one call, however its lists repeat themselves.
+pub(super) fn copy_cap(memory_limit: Option<u64>) -> usize {
+    // No single value in a 32-bit guest can be larger.
+    memory_cap(memory_limit).min(i32::MAX as usize)
+}
+
 /// The part of the host's state that a checkpoint carries along with the guest's memory.
 #[derive(Clone, Default)]
 pub(crate) struct Carried {
-    /// What `env.set` did; `None` hides a variable.
-    pub overlay: BTreeMap<String, Option<String>>,
-    pub overlay_bytes: usize,
+    pub overlay: Overlay,
     pub require_root: Option<PathBuf>,
     /// Handles are never reused, so a stale one in a restored image names nothing.
     pub last_handle: u32,
@@ -70,8 +73,12 @@ pub(crate) struct Host {
 }
 
 impl Host {
-    pub(super) fn new(blueprint: &Arc<Blueprint>, carried: Carried) -> Self {
-        let mut gate = Gate::new(Arc::clone(blueprint));
+    pub(super) fn new(
+        blueprint: &Arc<Blueprint>,
+        carried: Carried,
+        track: Option<Box<dyn Track>>,
+    ) -> Self {
+        let mut gate = Gate::new(Arc::clone(blueprint), track);
         gate.readings.ticks = carried.ticks.into();
         let gate = Arc::new(gate);
         let streams = Arc::new(StandardStreams::new(Arc::clone(&gate)));
@@ -122,10 +129,7 @@ pub(crate) fn linker(engine: &Engine) -> wasmtime::Result<Linker<Host>> {
     cli::terminal_stdin::add_to_linker::<_, WasiCli>(&mut linker, Host::cli)?;
     cli::terminal_stdout::add_to_linker::<_, WasiCli>(&mut linker, Host::cli)?;
     cli::terminal_stderr::add_to_linker::<_, WasiCli>(&mut linker, Host::cli)?;
-    types::add_to_linker::<_, HasSelf<_>>(&mut linker, |host| host)?;
-    profiler::add_to_linker::<_, HasSelf<_>>(&mut linker, |host| host)?;
-    image_store::add_to_linker::<_, HasSelf<_>>(&mut linker, |host| host)?;
-    crate::replay::link(&mut linker)?;
+    bindings::Guest::add_to_linker::<_, HasSelf<_>>(&mut linker, |host| host)?;
     Ok(linker)
 }
 

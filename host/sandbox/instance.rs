@@ -7,14 +7,13 @@ use wasmtime::{AsContextMut, Store, Trap};
 
 use super::bindings::Guest;
 use super::breach::Stopped;
-use super::host::{self, Carried, MAX_WASI_HANDLES, memory_cap};
+use super::host::{self, Carried, MAX_WASI_HANDLES, copy_cap};
 use super::image::Transfer;
+use super::journal::Track;
 use super::meter::{Meter, YIELD_INTERVAL};
 use super::wit::sandbox::{self as wit, Ending, Request};
-use super::{Answer, Host, Image, Stop, Task, post_mortem, request};
-use crate::builder::Blueprint;
-use crate::call::CallSettings;
-use crate::{Error, Outcome, ResourceLimits, Result, Run, ScriptError, Usage};
+use super::{Answer, Blueprint, CallSettings, Host, Image, Run, Stop, Task, post_mortem, request};
+use crate::base::{Error, Outcome, ResourceLimits, Result, ScriptError, Usage};
 
 /// Configuring, saving and restoring are not billed, but a guest cannot make them last for ever.
 const HOUSEKEEPING: ResourceLimits = ResourceLimits::none().with_fuel(Some(10_000_000_000));
@@ -24,6 +23,8 @@ pub(crate) struct Checkpoint {
     image: Arc<Image>,
     carried: Carried,
     script_name: String,
+    /// What the journal, if there is one, knows this state by.
+    mark: Option<usize>,
 }
 
 pub(crate) struct Instance {
@@ -47,7 +48,10 @@ impl Instance {
         checkpoint: Option<&Checkpoint>,
     ) -> Result<Self> {
         let carried = checkpoint.map(|checkpoint| checkpoint.carried.clone());
-        let mut instance = Self::blank(blueprint, carried.unwrap_or_default())
+        let origin = checkpoint.and_then(|checkpoint| checkpoint.mark);
+        let journal = blueprint.options.journal.as_ref();
+        let track = journal.map(|journal| journal.track(origin));
+        let mut instance = Self::blank(blueprint, carried.unwrap_or_default(), track)
             .await
             .map_err(broken)?;
         let Self { store, guest, .. } = &mut instance;
@@ -74,14 +78,18 @@ impl Instance {
         Ok(instance)
     }
 
-    async fn blank(blueprint: &Arc<Blueprint>, carried: Carried) -> wasmtime::Result<Self> {
+    async fn blank(
+        blueprint: &Arc<Blueprint>,
+        carried: Carried,
+        track: Option<Box<dyn Track>>,
+    ) -> wasmtime::Result<Self> {
         let pre = blueprint.runtime.guest();
-        let mut store = Store::new(pre.engine(), Host::new(blueprint, carried));
+        let mut store = Store::new(pre.engine(), Host::new(blueprint, carried, track));
         store.limiter(|host| host);
         store.call_hook(host::on_transition);
         store.fuel_async_yield_interval(Some(YIELD_INTERVAL))?;
         store.set_max_component_handles(MAX_WASI_HANDLES);
-        store.set_hostcall_fuel(memory_cap(blueprint.policy.limits().memory()));
+        store.set_hostcall_fuel(copy_cap(blueprint.policy.limits().memory()));
         Self::budget_housekeeping(&mut store)?;
         let guest = pre.instantiate_async(&mut store).await?;
         Ok(Self {
@@ -117,9 +125,8 @@ impl Instance {
         if let Request::Execute(chunk) | Request::Eval(chunk) | Request::Load(chunk) = &request {
             self.script_name.clone_from(&chunk.name);
         }
-        let journal = blueprint.options.journal.as_ref();
-        if let Some(journal) = journal {
-            journal.begin(&request, settings.same_budget);
+        if let Some(track) = &gate.track {
+            track.begin(&request, settings.same_budget);
         }
         self.begin(settings);
         let mut result = self.serve(&request).await;
@@ -142,8 +149,8 @@ impl Instance {
             stderr,
         }
         .and_then(Ok);
-        if let Some(journal) = journal {
-            journal.end(&mut run);
+        if let Some(track) = &gate.track {
+            track.end(&mut run);
         }
         run
     }
@@ -233,7 +240,7 @@ impl Instance {
     }
 
     fn interpret(&self, request: &Request, ending: Ending) -> Result<Answer> {
-        let raised = |wit::ScriptError { message, traceback }| ScriptError { message, traceback };
+        let raised = |wit::ScriptError { message, traceback }| ScriptError::new(message, traceback);
         let mut meter = self.store.data().gate.meter();
         // Wasm checks its fuel only now and then, and may have ended just past the limit.
         if meter.is_overdrawn() {
@@ -243,7 +250,15 @@ impl Instance {
             Ending::Returned(bytes) => return Ok(Answer::to(request, bytes)),
             Ending::SyntaxError(error) => Error::Syntax(raised(error)),
             Ending::RuntimeError(error) => Error::Runtime(raised(error)),
-            Ending::Denied(error) => Error::Denied(raised(error)),
+            Ending::Denied(error) => Error::Denied(ScriptError {
+                refusal: self
+                    .store
+                    .data()
+                    .gate
+                    .refusal_in(&error.message)
+                    .map(Box::new),
+                ..raised(error)
+            }),
             Ending::OutOfInstructions(traceback) => {
                 self.stopped(&meter, traceback).by_instructions()
             }
@@ -257,7 +272,7 @@ impl Instance {
             script: &self.script_name,
             meter,
             traceback,
-            has_manifest: self.store.data().gate.blueprint.options.has_manifest,
+            has_manifest: self.store.data().gate.blueprint.rules.has_manifest(),
         }
     }
 
@@ -267,10 +282,8 @@ impl Instance {
             (Some(Trap::OutOfFuel), _) => Stop::Fuel,
             (_, Some(stop)) => stop.clone(),
             (Some(Trap::StackOverflow), _) => {
-                return Error::Runtime(ScriptError {
-                    message: "stack overflow in the sandbox".into(),
-                    traceback,
-                });
+                let message = "stack overflow in the sandbox".into();
+                return Error::Runtime(ScriptError::new(message, traceback));
             }
             _ => meter
                 .stopped()
@@ -279,25 +292,10 @@ impl Instance {
         self.stopped(&meter, traceback).by(stop)
     }
 
-    /// A fresh instance's memory, read once for each runtime.
-    pub async fn pristine_image(blueprint: &Arc<Blueprint>) -> Result<Arc<Image>> {
-        if blueprint.options.journal.is_some() {
-            return Err(Error::Config(
-                "a plugin cannot be recorded; use an engine".into(),
-            ));
-        }
-        let cell = blueprint.runtime.pristine();
-        if let Some(image) = cell.get() {
-            return Ok(Arc::clone(image));
-        }
-        let mut blank = Self::blank(blueprint, Carried::default())
-            .await
-            .map_err(broken)?;
-        let image = blank.whole_image().await.map_err(broken)?;
-        Ok(Arc::clone(cell.get_or_init(|| Arc::new(image))))
-    }
-
-    pub async fn save(&mut self, pristine: &Image) -> Result<Checkpoint> {
+    /// Saves the state, as its differences from what [`Pristine::of`] gave.
+    pub async fn save(&mut self, Pristine(pristine): &Pristine) -> Result<Checkpoint> {
+        let track = self.store.data().gate.track.as_ref();
+        let mark = track.map(|track| track.save());
         let image = self
             .whole_image()
             .await
@@ -312,6 +310,7 @@ impl Instance {
             image: Arc::new(image),
             carried,
             script_name: self.script_name.clone(),
+            mark,
         })
     }
 
@@ -326,5 +325,21 @@ impl Instance {
             Transfer::Saved(image) => Ok(image),
             _ => wasmtime::bail!("the guest saved no memory"),
         }
+    }
+}
+
+/// A fresh instance's memory, which is read once for each runtime.
+pub(crate) struct Pristine(Arc<Image>);
+
+impl Pristine {
+    /// The first call starts an instance, so the caller must hold a slot that is not yet in use.
+    pub async fn of(blueprint: &Arc<Blueprint>) -> Result<Self> {
+        let cell = blueprint.runtime.pristine();
+        if let Some(image) = cell.get() {
+            return Ok(Self(Arc::clone(image)));
+        }
+        let blank = Instance::blank(blueprint, Carried::default(), None).await;
+        let image = blank.map_err(broken)?.whole_image().await.map_err(broken)?;
+        Ok(Self(Arc::clone(cell.get_or_init(|| Arc::new(image)))))
     }
 }

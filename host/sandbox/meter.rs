@@ -2,7 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use crate::{CancelToken, FuelAccount, ResourceLimits};
+use super::FuelAccount;
+use crate::base::{CancelToken, ResourceLimits};
 
 /// Fuel between the points where a running guest yields and its deadline is checked.
 pub(super) const YIELD_INTERVAL: u64 = 250_000;
@@ -113,7 +114,9 @@ impl Meter {
 
     /// Checks the budget as wasm is about to run, and gives a new value for its counter if needed.
     ///
-    /// Setting the counter also postpones the next yield, so it is left alone until the end is near.
+    /// While the end of the budget is far off, the counter holds `PLENTY` and only measures: the
+    /// budget is checked here, at each yield. Near the end it holds what is left, so that wasmtime
+    /// itself traps in time. It is set no more often, because that also postpones the next yield.
     pub fn resume(&mut self, tank: u64) -> Result<Option<u64>, Stop> {
         self.settled = false;
         self.read_tank(tank);

@@ -1,21 +1,49 @@
-//! One instance of the component, and the accounting around it.
+//! Layer 2: one instance of the component, all that it can reach, and the accounting around it.
 
+mod account;
 mod bindings;
+mod blueprint;
 mod breach;
+mod capabilities;
+mod code_cache;
 mod cost;
+mod determinism;
 mod gate;
 mod host;
+mod host_function;
+#[cfg(test)]
+mod hostile_guest;
 mod image;
 mod instance;
+pub(crate) mod journal;
 mod meter;
 mod post_mortem;
+mod profile;
 mod request;
+mod run;
+mod runtime;
+mod script;
+mod suspended;
 
+pub use self::account::FuelAccount;
 pub(crate) use self::bindings::{GuestPre, wit};
-pub(crate) use self::cost::*;
-pub(crate) use self::gate::{Fault, Gate, Need, allowed};
-pub(crate) use self::host::{Carried, Host, linker};
-pub(crate) use self::image::Image;
-pub(crate) use self::instance::{Checkpoint, Instance};
+pub use self::blueprint::Streams;
+pub(crate) use self::blueprint::{Blueprint, Options};
+use self::cost::*;
+pub use self::determinism::Determinism;
+pub(crate) use self::gate::{Additions, Fault, Gate};
+use self::host::{Host, linker};
+pub(crate) use self::host_function::{
+    HostBody, HostFunction, is_calling_any_host, is_calling_host,
+};
+pub use self::host_function::{HostContext, HostResult};
+use self::image::Image;
+pub(crate) use self::instance::{Checkpoint, Instance, Pristine};
 pub(crate) use self::meter::Stop;
-pub(crate) use self::request::{Answer, Task, settings};
+pub use self::profile::Profile;
+pub(crate) use self::request::{Answer, Task, check_event_name, settings};
+pub(crate) use self::run::CallSettings;
+pub use self::run::Run;
+pub use self::runtime::{Runtime, RuntimeBuilder};
+pub use self::script::Script;
+pub(crate) use self::suspended::Suspended;

@@ -9,7 +9,7 @@ use wasmtime::{Store, WasmCoreDump};
 
 use super::meter::Meter;
 use super::{Host, Stop};
-use crate::ResourceLimits;
+use crate::base::ResourceLimits;
 
 const EXPORT: &str = "airsl_post_mortem";
 /// Enough for a traceback. It is not billed, and a guest that wants more gets no hearing.

@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use super::wit::sandbox::{Chunk, Event, FunctionCall, Grants, Language, Request, Settings};
-use crate::builder::{Blueprint, check_event_name};
-use crate::replay::Journal;
-use crate::{Error, LanguageSurface, Result, Script};
+use super::{Blueprint, Script};
+use crate::base::{Error, Result};
+use crate::policy::LanguageSurface;
 
 /// What a [`Call`](crate::Call) asks for. Arguments and payloads are encoded already.
 pub(crate) enum Task {
@@ -78,10 +78,7 @@ pub(super) fn require_root<'a>(blueprint: &Blueprint, script: &'a Script) -> Opt
 }
 
 fn chunk(blueprint: &Blueprint, script: Script) -> Chunk {
-    let options = &blueprint.options;
-    let can_require = require_root(blueprint, &script).is_some()
-        || !options.lua_modules.is_empty()
-        || !options.libraries.is_empty();
+    let can_require = require_root(blueprint, &script).is_some() || blueprint.rules.has_modules();
     Chunk {
         name: script.name,
         source: script.source.to_vec(),
@@ -105,6 +102,20 @@ fn check_declared(declared: &[String], event: &str) -> Result<()> {
     )))
 }
 
+pub(crate) fn check_event_name(name: &str) -> Result<()> {
+    let well_formed = name.len() <= 64
+        && name.starts_with(|c: char| c.is_ascii_lowercase())
+        && name
+            .chars()
+            .all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_');
+    if well_formed {
+        return Ok(());
+    }
+    Err(Error::Config(format!(
+        "invalid event name `{name}`: use up to 64 of a-z, 0-9 and _, starting with a letter"
+    )))
+}
+
 pub(crate) fn settings(blueprint: &Blueprint) -> Settings {
     let Blueprint {
         policy, options, ..
@@ -112,7 +123,7 @@ pub(crate) fn settings(blueprint: &Blueprint) -> Settings {
     if let Some(recorded) = options
         .journal
         .as_ref()
-        .and_then(Journal::recorded_settings)
+        .and_then(|journal| journal.settings())
     {
         return recorded;
     }
@@ -136,7 +147,7 @@ pub(crate) fn settings(blueprint: &Blueprint) -> Settings {
             unrestricted,
         },
         events: options.events.clone(),
-        functions: options.functions.keys().cloned().collect(),
+        functions: blueprint.rules.function_names(),
         profile: options.profile.is_some(),
     }
 }

@@ -12,6 +12,7 @@ use url::{Host, Url};
 
 use super::{AgentError, Model, ModelReply, ModelRequest, Result, async_trait};
 use crate::HostResult;
+use crate::plumbing::tls;
 
 const MAX_RESPONSE_BYTES: usize = 16 << 20;
 const FIRST_BACKOFF: Duration = Duration::from_millis(500);
@@ -51,8 +52,8 @@ enum Retry {
 impl ChatCompletions {
     /// A client for `model` at `url`, which is the API's base (`https://host/v1`) or the whole endpoint.
     ///
-    /// Unless the process has a default rustls provider already, this installs `ring`, which has no
-    /// post-quantum key exchange.
+    /// TLS uses the process's default rustls provider, or else `ring`, which has no post-quantum key
+    /// exchange.
     pub fn new(url: &str, model: impl Into<String>) -> Result<Self> {
         let invalid = |cause: &dyn std::fmt::Display| {
             AgentError::Invalid(format!("cannot use the model URL: {cause}"))
@@ -66,10 +67,9 @@ impl ChatCompletions {
             .trim_end_matches('/')
             .trim_end_matches("/chat/completions");
         endpoint.set_path(&format!("{base}/chat/completions"));
-        // An error means that the embedder has chosen a provider already.
-        #[allow(deprecated, reason = "ring lacks only post-quantum key exchange")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        let mut client = Client::builder().redirect(reqwest::redirect::Policy::none());
+        let mut client = tls::http_client(endpoint.scheme() == "https")
+            .map_err(|cause| invalid(&cause))?
+            .redirect(reqwest::redirect::Policy::none());
         if endpoint.host().is_some_and(is_loopback) {
             client = client.no_proxy();
         }

@@ -91,10 +91,7 @@ enum Command {
 }
 
 pub fn main(args: &Args) -> Finished {
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()?;
-    runtime.block_on(dispatch(&args.command))
+    airsl_wasm::run_with_tokio(dispatch(&args.command))?
 }
 
 async fn dispatch(command: &Command) -> Finished {

@@ -5,10 +5,8 @@ use crate::Outcome;
 use crate::events::error::internal;
 use crate::events::{Error, ErrorKind};
 
-/// What a position in the driver starts with.
-const DRIVER: &str = "(events):";
-/// Where the sandbox starts to say which flag and policy key raise a limit.
-const POLICY_ADVICE: &str = " (raise it with ";
+/// The name that the driver is loaded under.
+const DRIVER: &str = "(events)";
 
 /// Where a handler's limits were set, which is where a breach should send its reader.
 #[derive(Clone, Copy)]
@@ -24,6 +22,7 @@ pub fn translate(
     source: LimitSource,
     raised: impl FnOnce(String) -> Error,
 ) -> Error {
+    let error = error.without_script(DRIVER);
     let (kind, code) = match error.outcome() {
         Outcome::Timeout => (ErrorKind::Timeout, "lua_timeout"),
         Outcome::Instructions | Outcome::Fuel => {
@@ -34,9 +33,7 @@ pub fn translate(
         Outcome::Cancelled => (ErrorKind::Conflict, CANCELLED),
         _ => {
             return match error {
-                crate::Error::Runtime(error) | crate::Error::Denied(error) => {
-                    raised(without_driver_position(&error.message).into())
-                }
+                crate::Error::Runtime(error) | crate::Error::Denied(error) => raised(error.message),
                 crate::Error::Conversion(message) => bad_result(message),
                 other => internal(other),
             };
@@ -46,23 +43,15 @@ pub fn translate(
         .with_code(code)
 }
 
-fn without_driver_position(message: &str) -> &str {
-    let positioned = message
-        .strip_prefix(DRIVER)
-        .and_then(|rest| rest.split_once(": "));
-    positioned.map_or(message, |(_, rest)| rest)
-}
-
 fn describe_breach(error: &crate::Error, source: LimitSource) -> String {
-    let text = error.to_string();
-    let line = without_driver_position(text.lines().next().unwrap_or_default());
     let advice = match (source, error.outcome()) {
-        (LimitSource::AgentFile, Outcome::Timeout) => "raise timeout.event_ms in its agent.yaml",
-        (LimitSource::ShadowLoad, _) => "a shadow load's limits are fixed",
-        _ => return line.into(),
+        (LimitSource::AgentFile, Outcome::Timeout) => {
+            Some("raise timeout.event_ms in its agent.yaml")
+        }
+        (LimitSource::ShadowLoad, _) => Some("a shadow load's limits are fixed"),
+        _ => None,
     };
-    match line.rsplit_once(POLICY_ADVICE) {
-        Some((breach, _)) => format!("{breach} ({advice})"),
-        None => line.into(),
-    }
+    error
+        .breach()
+        .map_or_else(|| error.to_string(), |breach| breach.headline(advice))
 }

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use rusqlite::{Connection, ErrorCode, OpenFlags, Params, Row, TransactionBehavior};
+use rusqlite::{Connection, ErrorCode, Params, Row};
 use tokio::sync::Notify;
 
 use super::backend::{
@@ -18,17 +18,21 @@ use super::stored::{StoredEvent, StoredRun};
 use crate::events::error::{internal, invalid};
 use crate::events::records::Place;
 use crate::events::{Error, ErrorKind, Event, Result, RunRecord, lock};
+use crate::plumbing::database::{Database, DatabaseError, Schema};
 
-/// `AiEv`, which marks the file as an event store.
-const APPLICATION_ID: i64 = 0x4169_4576;
-const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
+const SCHEMA: Schema = Schema {
+    application_id: i32::from_be_bytes(*b"AiEv"),
+    steps: &[include_str!("schema.sql")],
+    mode: 0o644,
+};
+const _: () = assert!(SCHEMA.steps.len() == FORMAT as usize);
 /// How soon a worker sees what another process has published.
 const ROUTER_POLL: Duration = Duration::from_millis(25);
 /// The other queues are filled by the worker itself, which wakes their readers.
 const QUEUE_POLL: Duration = Duration::from_millis(100);
 
 pub struct Sqlite {
-    connection: Arc<Mutex<Connection>>,
+    database: Database,
     path: Option<PathBuf>,
     worker: Mutex<Option<Worker>>,
 }
@@ -65,73 +69,65 @@ impl From<rusqlite::Error> for Fault {
     }
 }
 
+impl From<DatabaseError> for Fault {
+    fn from(cause: DatabaseError) -> Self {
+        Self(match cause {
+            DatabaseError::Sqlite(cause) => return cause.into(),
+            DatabaseError::Io(cause) => invalid(cause.to_string()),
+            DatabaseError::Blank => ErrorKind::NotFound.because("the file holds no store"),
+            DatabaseError::Foreign => invalid("this database is not an event store"),
+            DatabaseError::Version { found, .. } => other_format(found),
+            DatabaseError::Abandoned => internal(cause),
+        })
+    }
+}
+
 type Attempt<T> = Result<T, Fault>;
 
 impl Sqlite {
     pub fn in_memory() -> Result<Self> {
-        let open = || {
-            let mut connection = Connection::open_in_memory()?;
-            set_up(&mut connection)?;
-            Ok(Self::new(connection, None))
-        };
-        open().map_err(|Fault(error)| error)
+        let database = Database::in_memory(&SCHEMA).map_err(|cause| Fault::from(cause).0)?;
+        Ok(Self::new(database, None))
     }
 
     pub fn open(path: &Path, read_only: bool) -> Result<Self> {
         let open = || {
-            let access = if read_only {
-                if !path.exists() {
+            let database = match read_only {
+                true if !path.exists() => {
                     return Err(ErrorKind::NotFound.because("there is no such store").into());
                 }
-                OpenFlags::SQLITE_OPEN_READ_ONLY
-            } else {
-                let directory = path.parent().unwrap_or(path);
-                std::fs::create_dir_all(directory).map_err(|cause| invalid(cause.to_string()))?;
-                OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE
+                true => Database::open_read_only(path, &SCHEMA)?,
+                false => Database::open(path, &SCHEMA)?,
             };
-            // As an absolute path, no name has a special meaning to SQLite.
-            let absolute = std::path::absolute(path).map_err(|cause| invalid(cause.to_string()))?;
-            let mut connection = Connection::open_with_flags(&absolute, access)?;
-            connection.busy_timeout(BUSY_TIMEOUT)?;
-            if is_new(&connection)? {
-                if read_only {
-                    return Err(ErrorKind::NotFound
-                        .because("the file holds no store")
-                        .into());
-                }
-                use_write_ahead_log(&connection)?;
-                set_up(&mut connection)?;
-            }
-            // A receipt is given only once its event is on the disk.
-            connection.pragma_update(None, "synchronous", "FULL")?;
-            let real = absolute.canonicalize().map_err(internal)?;
-            Ok(Self::new(connection, Some(real)))
+            let real = path.canonicalize().map_err(internal)?;
+            Ok(Self::new(database, Some(real)))
         };
         open().map_err(|Fault(error)| error.within(&path.to_string_lossy()))
     }
 
-    fn new(connection: Connection, path: Option<PathBuf>) -> Self {
+    fn new(database: Database, path: Option<PathBuf>) -> Self {
         Self {
-            connection: Arc::new(Mutex::new(connection)),
+            database,
             path,
             worker: Mutex::new(None),
         }
     }
 
-    async fn with<T: Send + 'static>(
+    async fn query<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&mut Connection) -> Attempt<T> + Send + 'static,
+        work: impl FnOnce(&Connection) -> Attempt<T> + Send + 'static,
     ) -> Result<T> {
-        let connection = Arc::clone(&self.connection);
-        let done = tokio::task::spawn_blocking(move || work(&mut lock(&connection)));
-        done.await.map_err(internal)?.map_err(|Fault(error)| error)
+        self.database.read(work).await.map_err(|Fault(error)| error)
     }
 
     async fn write<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Connection) -> Attempt<T> + Send + 'static,
     ) -> Result<T> {
-        self.with(|connection| transact(connection, work)).await
+        self.database
+            .write(work)
+            .await
+            .map_err(|Fault(error)| error)
     }
 
     async fn select<T: Send + 'static>(
@@ -140,7 +136,7 @@ impl Sqlite {
         parameters: impl Params + Send + 'static,
         convert: fn(&Row) -> Attempt<T>,
     ) -> Result<Vec<T>> {
-        self.with(move |connection| {
+        self.query(move |connection| {
             let mut statement = connection.prepare_cached(sql)?;
             statement.query_and_then(parameters, convert)?.collect()
         })
@@ -157,56 +153,6 @@ impl Sqlite {
     fn wake(&self, queue: &str) {
         self.reader(queue, |reader| reader.wake.notify_one());
     }
-}
-
-fn transact<T>(
-    connection: &mut Connection,
-    work: impl FnOnce(&Connection) -> Attempt<T>,
-) -> Attempt<T> {
-    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    let value = work(&transaction)?;
-    transaction.commit()?;
-    Ok(value)
-}
-
-/// Whether the database is empty. One that is neither empty nor a store of ours is refused.
-fn is_new(connection: &Connection) -> Attempt<bool> {
-    let sql = "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
-               FROM pragma_application_id, pragma_user_version";
-    let found: (i64, i64, i64) = connection.query_row(sql, (), |row| row.try_into())?;
-    match found {
-        (0, 0, 0) => Ok(true),
-        (APPLICATION_ID, version, _) if version == i64::from(FORMAT) => Ok(false),
-        (APPLICATION_ID, version, _) => Err(other_format(version).into()),
-        _ => Err(invalid("this database is not an event store").into()),
-    }
-}
-
-/// SQLite does not wait for this lock, which processes that make a store at once all want.
-fn use_write_ahead_log(connection: &Connection) -> Attempt<()> {
-    let started = std::time::Instant::now();
-    loop {
-        match connection
-            .pragma_update(None, "journal_mode", "WAL")
-            .map_err(Fault::from)
-        {
-            Err(Fault(error)) if error.retryable && started.elapsed() < BUSY_TIMEOUT => {
-                std::thread::sleep(ROUTER_POLL);
-            }
-            ended => return ended,
-        }
-    }
-}
-
-fn set_up(connection: &mut Connection) -> Attempt<()> {
-    transact(connection, |connection| {
-        if is_new(connection)? {
-            connection.execute_batch(include_str!("schema.sql"))?;
-            connection.pragma_update(None, "application_id", APPLICATION_ID)?;
-            connection.pragma_update(None, "user_version", FORMAT)?;
-        }
-        Ok(())
-    })
 }
 
 fn execute(connection: &Connection, sql: &str, parameters: impl Params) -> Attempt<usize> {
@@ -294,7 +240,7 @@ impl Backend for Sqlite {
         let sql = "SELECT (SELECT count(*) FROM events),
                           count(*) FILTER (WHERE acked), count(*) FILTER (WHERE NOT acked)
                    FROM (SELECT min(handled) AS acked FROM runs GROUP BY sequence)";
-        self.with(move |connection| {
+        self.query(move |connection| {
             connection.query_row_and_then(sql, (), |row| {
                 Ok(Counts {
                     records: unsigned(row, 0)?,

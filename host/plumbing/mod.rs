@@ -1,0 +1,8 @@
+//! Layer 4: what the features share with the core besides the public API. None of it is authority.
+#![allow(
+    unused_imports,
+    reason = "which of these are used depends on the features"
+)]
+
+pub(crate) use crate::base::{lock, reactor, tls};
+pub(crate) use crate::store::database;

@@ -1,0 +1,15 @@
+//! The host's implementation of each imported interface. Each call enters through `Gate::call`,
+//! and reaches the outside only with a permit from the gate.
+
+mod descriptor;
+mod embedder;
+pub(super) mod files;
+mod http;
+mod kv;
+mod modules;
+pub(super) mod processes;
+mod profiler;
+pub(super) mod streams;
+mod time;
+mod variables;
+pub(super) mod wasi;

@@ -1,0 +1,51 @@
+//! Time zones, and the time spent computing.
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
+use crate::sandbox::wit::time::{self, ZoneOffset};
+use crate::sandbox::{DISK_CHANGE, Fault, Host};
+
+impl time::Host for Host {
+    async fn offset_at(
+        &mut self,
+        zone: Option<String>,
+        unix_seconds: i64,
+    ) -> Result<ZoneOffset, Fault> {
+        let gate = &self.gate;
+        let call = gate.call("time.offset_at", &(&zone, unix_seconds));
+        let call = call.naming(&[zone.as_deref().unwrap_or_default()]);
+        call.serve(async {
+            let zone = match &zone {
+                None if gate.blueprint.options.determinism.is_some() => TimeZone::UTC,
+                None => TimeZone::try_system().unwrap_or(TimeZone::UTC),
+                // A name that is not found sends jiff to look through its database again.
+                Some(name) => TimeZone::get(name).or_else(|_| {
+                    gate.charge(DISK_CHANGE)?;
+                    Err(Fault::invalid(format!("`{name}` is not a known time zone")))
+                })?,
+            };
+            // Beyond jiff's years, the offset at their edge serves.
+            let seconds =
+                unix_seconds.clamp(Timestamp::MIN.as_second(), Timestamp::MAX.as_second());
+            let info = zone.to_offset_info(Timestamp::from_second(seconds).unwrap_or_default());
+            Ok(ZoneOffset {
+                seconds: info.offset().seconds(),
+                daylight_saving: info.dst().is_dst(),
+                abbreviation: info.abbreviation().into(),
+            })
+        })
+        .await
+    }
+
+    async fn busy_seconds(&mut self) -> wasmtime::Result<f64> {
+        let gate = &self.gate;
+        Ok(gate.call("time.busy_seconds", &()).observe(|| {
+            if gate.blueprint.options.determinism.is_some() {
+                return gate.readings.tick().as_secs_f64();
+            }
+            let meter = gate.meter();
+            (self.carried.busy + meter.started.elapsed().saturating_sub(meter.waited)).as_secs_f64()
+        }))
+    }
+}

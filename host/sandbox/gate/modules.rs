@@ -1,0 +1,112 @@
+//! Where the confined `require` may read: Lua files under the script's directory and the libraries.
+
+use std::borrow::Cow;
+use std::path::Path;
+
+use super::files::{Readable, RealPath};
+use super::need::{Denial, Need, Passed};
+use super::{Fault, Gate};
+use crate::base::advice;
+use crate::sandbox::Script;
+
+const OPERATION: &str = "require";
+const MAX_NAME_BYTES: usize = 128;
+
+pub(crate) enum Module<'a> {
+    /// One that the embedder supplied.
+    Embedded(&'a Script),
+    File(ModuleFile<'a>),
+}
+
+/// Reading the file that a module's name led to. That takes no read grant.
+pub(crate) struct ModuleFile<'a> {
+    name: &'a str,
+    root: RealPath,
+    path: RealPath,
+}
+
+impl<'g> Need<'g> for ModuleFile<'_> {
+    type Permit = Readable<'g>;
+
+    fn target(&self) -> Cow<'_, str> {
+        self.path.text()
+    }
+
+    fn denial(&self, gate: &Gate) -> Option<Denial> {
+        let Self { name, root, path } = self;
+        if path.0.starts_with(&root.0) {
+            return gate.hidden_denial(&path.0);
+        }
+        Some(Denial::outright(format!(
+            "module `{name}` resolves outside the script directory `{}`",
+            root.text()
+        )))
+    }
+
+    fn into_permit(self, gate: &'g Gate, passed: Passed) -> Result<Self::Permit, Fault> {
+        Ok(Readable::new(gate, self.path, passed))
+    }
+}
+
+impl ModuleFile<'_> {
+    /// Its real path. Nothing is read, so only a refusal is audited.
+    pub fn identity(self, gate: &Gate) -> Result<String, Fault> {
+        let identity = self.path.text().into_owned();
+        if self.denial(gate).is_some() {
+            self.permit(gate)?;
+        }
+        Ok(identity)
+    }
+
+    pub fn permit(self, gate: &Gate) -> Result<Readable<'_>, Fault> {
+        gate.permit(OPERATION, self)
+    }
+}
+
+impl Gate {
+    pub fn find_module<'a>(
+        &'a self,
+        name: &'a str,
+        script_root: Option<&Path>,
+    ) -> Result<Module<'a>, Fault> {
+        check_name(name)?;
+        let added = &self.rules().added;
+        if let Some(script) = added.lua_modules.get(name) {
+            return Ok(Module::Embedded(script));
+        }
+        let libraries = added.libraries.iter().map(|library| library.real.as_path());
+        let (stem, mut searched) = (name.replace('.', "/"), Vec::new());
+        for root in script_root.into_iter().chain(libraries) {
+            let root = self.resolve(root)?;
+            for candidate in [format!("{stem}.lua"), format!("{stem}/init.lua")] {
+                let path = self.resolve(root.0.join(candidate))?;
+                if path.0.is_file() {
+                    return Ok(Module::File(ModuleFile { name, root, path }));
+                }
+            }
+            searched.push(format!(" under `{}`", root.text()));
+        }
+        let (searched, hint) = (
+            searched.join(" or"),
+            advice::hint("add a directory with", "library"),
+        );
+        Err(Fault::invalid(format!(
+            "module `{name}` not found{searched}{hint}"
+        )))
+    }
+}
+
+fn check_name(name: &str) -> Result<(), Fault> {
+    let is_part = |part: &str| {
+        !part.is_empty()
+            && part
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
+    };
+    if name.len() <= MAX_NAME_BYTES && name.split('.').all(is_part) {
+        return Ok(());
+    }
+    Err(Fault::invalid(format!(
+        "invalid require target `{name}`: use up to {MAX_NAME_BYTES} letters, digits, `_` and `-`, with single dots between parts"
+    )))
+}

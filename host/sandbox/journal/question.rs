@@ -1,0 +1,145 @@
+//! A call from the guest to the outside, as a journal keeps it. These types are a stored format.
+
+use std::fmt;
+
+use rmp_serde::config::BytesMode;
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+use sha2::{Digest, Sha256};
+
+use crate::sandbox::Gate;
+
+const MAX_SHOWN_BYTES: usize = 200;
+
+/// What the guest asked of the outside.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) enum Question {
+    Call {
+        function: String,
+        /// For messages only.
+        subject: String,
+        arguments: ByteBuf,
+    },
+    Write(Written),
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Written {
+    pub to_stderr: bool,
+    pub bytes: ByteBuf,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Counters {
+    pub fuel: u64,
+    pub host_calls: u64,
+    pub output_bytes: u64,
+    pub disk_bytes: u64,
+}
+
+/// MessagePack with field names, so that a later release can add fields.
+pub(crate) fn encode(value: &impl Serialize) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    let mut encoder = rmp_serde::Serializer::new(&mut bytes)
+        .with_struct_map()
+        .with_bytes(BytesMode::ForceIterables);
+    value
+        .serialize(&mut encoder)
+        .expect("plain data always encodes");
+    bytes
+}
+
+pub(crate) fn digest(bytes: &[u8]) -> ByteBuf {
+    ByteBuf::from(&Sha256::digest(bytes)[..16])
+}
+
+pub(crate) fn shortened(text: &str) -> &str {
+    &text[..text.floor_char_boundary(MAX_SHOWN_BYTES)]
+}
+
+impl Question {
+    /// Arguments are kept as a digest: they came from the script, and a replay makes them again.
+    pub fn call(function: &str, arguments: &impl Serialize) -> Self {
+        Self::Call {
+            function: function.into(),
+            subject: String::new(),
+            arguments: digest(&encode(arguments)),
+        }
+    }
+
+    pub fn set_subject(&mut self, text: &str) {
+        if let Self::Call { subject, .. } = self {
+            *subject = shortened(text).into();
+        }
+    }
+
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Write(ours), Self::Write(theirs)) => ours == theirs,
+            (
+                Self::Call {
+                    function,
+                    arguments,
+                    ..
+                },
+                Self::Call {
+                    function: their_function,
+                    arguments: their_arguments,
+                    ..
+                },
+            ) => (function, arguments) == (their_function, their_arguments),
+            _ => false,
+        }
+    }
+}
+
+impl fmt::Display for Question {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Call {
+                function, subject, ..
+            } if subject.is_empty() => write!(f, "called {function}"),
+            Self::Call {
+                function, subject, ..
+            } => write!(f, "called {function} for {subject:?}"),
+            Self::Write(Written { to_stderr, bytes }) => {
+                let stream = if *to_stderr { "stderr" } else { "stdout" };
+                write!(
+                    f,
+                    "wrote {:?} to {stream}",
+                    shortened(&String::from_utf8_lossy(bytes))
+                )
+            }
+        }
+    }
+}
+
+impl Written {
+    pub(crate) fn new(to_stderr: bool, bytes: &[u8]) -> Self {
+        Self {
+            to_stderr,
+            bytes: ByteBuf::from(bytes),
+        }
+    }
+}
+
+impl Counters {
+    pub fn read(gate: &Gate) -> Self {
+        let meter = gate.meter();
+        Self {
+            fuel: meter.fuel(),
+            host_calls: meter.host_calls,
+            output_bytes: meter.output_bytes,
+            disk_bytes: meter.disk_bytes,
+        }
+    }
+
+    pub fn since(self, before: Self) -> Self {
+        Self {
+            fuel: self.fuel.saturating_sub(before.fuel),
+            host_calls: self.host_calls.saturating_sub(before.host_calls),
+            output_bytes: self.output_bytes.saturating_sub(before.output_bytes),
+            disk_bytes: self.disk_bytes.saturating_sub(before.disk_bytes),
+        }
+    }
+}
