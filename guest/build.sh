@@ -2,7 +2,7 @@
 # Rebuilds the committed components from pinned tools.
 #
 #   guest/build.sh [NAME...]           write host/component/NAME.wasm; all of them by default
-#   guest/build.sh --check [NAME...]   lint the guest, and fail if a committed component is stale
+#   guest/build.sh --check [NAME...]   lint the guest, test its linker, and fail if a committed component is stale
 set -euo pipefail
 
 # Each but `guest` is also the cargo feature that builds it.
@@ -94,7 +94,8 @@ build_component() {
 compile_lua
 if $check; then
   cargo fmt --all --check
-  cargo clippy --locked --package airsl-linker -- -D warnings
+  cargo clippy --locked --package airsl-linker --all-targets -- -D warnings
+  cargo test --locked --package airsl-linker
 fi
 for name; do
   build_component "$name"

@@ -1,5 +1,5 @@
 /*
-** Placeholders for setjmp and longjmp, which the linker tool rewrites (linker/src/unwind.rs).
+** Placeholders for setjmp and longjmp, which the linker tool rewrites (linker/src/unwind/).
 ** They have an object file of their own so that nothing inlines them.
 */
 

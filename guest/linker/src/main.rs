@@ -6,22 +6,27 @@ mod unwind;
 
 use anyhow::{Result, bail};
 
+fn parse(wasm: &[u8]) -> Result<walrus::Module> {
+    walrus::ModuleConfig::new()
+        .generate_producers_section(false)
+        .parse(wasm)
+}
+
 fn main() -> Result<()> {
     let args: Vec<String> = std::env::args().skip(1).collect();
     let [step, input, output] = args.as_slice() else {
         bail!("usage: airsl-linker unwind|component|quick-component INPUT OUTPUT");
     };
-    let mut module = walrus::ModuleConfig::new()
-        .generate_producers_section(false)
-        .parse(&std::fs::read(input)?)?;
+    let input = std::fs::read(input)?;
     let bytes = match step.as_str() {
         "unwind" => {
+            let mut module = unwind::rewrite(&input)?;
             snapshot::stub_preview1(&mut module)?;
-            unwind::rewrite(&mut module)?;
             module.emit_wasm()
         }
         "component" | "quick-component" => {
-            snapshot::take(&mut module, &std::fs::read(input)?)?;
+            let mut module = parse(&input)?;
+            snapshot::take(&mut module, &input)?;
             let component = wit_component::ComponentEncoder::default()
                 .validate(true)
                 .module(&module.emit_wasm())?

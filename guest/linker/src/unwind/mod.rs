@@ -5,20 +5,37 @@
 
 use std::collections::HashSet;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use walrus::ir::{self, Instr, InstrSeqId, Value};
 use walrus::{
-    ConstExpr, ElementItems, FunctionId, GlobalId, LocalFunction, Module, TypeId, ValType,
+    ConstExpr, ElementItems, FunctionId, GlobalId, LocalFunction, Module, Table, TypeId, ValType,
 };
+use wasmparser::{Validator, WasmFeatures};
 
-pub fn rewrite(module: &mut Module) -> Result<()> {
-    let named = |name| module.funcs.by_name(name).context(name);
+#[cfg(test)]
+mod tests;
+
+/// The wasm that this pass understands. Other proposals add ways to call, to nest code or to fill
+/// a table, and a throw that took one of those would go unnoticed.
+const UNDERSTOOD: WasmFeatures = WasmFeatures::LIME1
+    .union(WasmFeatures::BULK_MEMORY)
+    .union(WasmFeatures::SIMD);
+
+pub fn rewrite(wasm: &[u8]) -> Result<Module> {
+    Validator::new_with_features(UNDERSTOOD)
+        .validate_all(wasm)
+        .context("the unwinding pass does not know a construct in this module")?;
+    let mut module = crate::parse(wasm)?;
+    let named = |name| {
+        let function = module.funcs.by_name(name);
+        function.with_context(|| format!("the module has no function named `{name}`"))
+    };
     let (throw, catch) = (named("airsl_throw")?, named("airsl_try")?);
     let flag = module
         .globals
         .add_local(ValType::I32, true, false, ConstExpr::Value(Value::I32(0)));
 
-    let throwers = Throwers::find(module, throw, catch);
+    let throwers = Throwers::find(&module, throw, catch)?;
     for (id, function) in module.funcs.iter_local_mut() {
         if id == throw {
             let mut body = function.builder_mut().func_body();
@@ -29,7 +46,29 @@ pub fn rewrite(module: &mut Module) -> Result<()> {
             return_when_thrown(function, results, &throwers, flag)?;
         }
     }
-    stop_unwinding_in(module, catch, flag)
+    stop_unwinding_in(&mut module, catch, flag)?;
+    Ok(module)
+}
+
+/// The functions that an indirect call can reach.
+fn in_tables(module: &Module) -> Result<HashSet<FunctionId>> {
+    let is_shared = |table: &Table| {
+        table.import.is_some() || module.exports.get_exported_table(table.id()).is_some()
+    };
+    ensure!(
+        !module.tables.iter().any(is_shared),
+        "the unwinding pass cannot know what is in a table that is imported or exported"
+    );
+    let mut functions = HashSet::new();
+    for element in module.elements.iter() {
+        match &element.items {
+            ElementItems::Functions(items) => functions.extend(items),
+            ElementItems::Expressions(..) => {
+                bail!("the unwinding pass cannot read a table that is filled by expressions")
+            }
+        }
+    }
+    Ok(functions)
 }
 
 /// The functions that can reach `airsl_throw` without passing `airsl_try`.
@@ -40,32 +79,23 @@ struct Throwers {
 }
 
 impl Throwers {
-    fn find(module: &Module, throw: FunctionId, catch: FunctionId) -> Self {
-        let in_table: HashSet<FunctionId> = module
-            .elements
-            .iter()
-            .flat_map(|element| match &element.items {
-                ElementItems::Functions(functions) => functions.as_slice(),
-                ElementItems::Expressions(..) => &[],
-            })
-            .copied()
-            .collect();
+    fn find(module: &Module, throw: FunctionId, catch: FunctionId) -> Result<Self> {
+        let in_table = in_tables(module)?;
         let mut found = Self {
             functions: HashSet::from([throw]),
             indirect: HashSet::new(),
         };
         loop {
             let known = found.functions.len();
+            let reachable = found.functions.intersection(&in_table);
+            found.indirect = reachable.map(|&id| module.funcs.get(id).ty()).collect();
             for (id, function) in module.funcs.iter_local() {
                 if id != catch && !found.functions.contains(&id) && found.called_by(function) {
                     found.functions.insert(id);
-                    if in_table.contains(&id) {
-                        found.indirect.insert(function.ty());
-                    }
                 }
             }
             if found.functions.len() == known {
-                return found;
+                return Ok(found);
             }
         }
     }
@@ -114,17 +144,14 @@ fn return_when_thrown(
     let body = function.builder_mut().dangling_instr_seq(None).id();
     for block in original_blocks {
         let original = std::mem::take(&mut function.block_mut(block).instrs);
-        let mut rest = original.into_iter().map(|(instr, _)| instr).peekable();
         let mut rewritten =
             function
                 .builder_mut()
                 .instr_seq(if block == entry { body } else { block });
-        while let Some(instr) = rest.next() {
+        for (instr, _) in original {
             let throws = throwers.can_throw(&instr);
             rewritten.instr(instr);
-            if throws && matches!(rest.peek(), Some(Instr::Unreachable(_))) {
-                rewritten.br(body);
-            } else if throws {
+            if throws {
                 rewritten.global_get(flag).br_if(body);
             }
         }
@@ -159,6 +186,14 @@ fn stop_unwinding_in(module: &mut Module, catch: FunctionId, flag: GlobalId) -> 
         .id();
     let saved = module.locals.add(ValType::I32);
     let function = module.funcs.get_mut(catch).kind.unwrap_local_mut();
+    // The flag is cleared at the end of the body, so nothing may leave early or follow the call.
+    let is_one_call = match function.block(function.entry_block()).instrs.as_slice() {
+        [arguments @ .., (Instr::CallIndirect(_), _)] => {
+            arguments.iter().all(|(instr, _)| instr.is_local_get())
+        }
+        _ => false,
+    };
+    ensure!(is_one_call, "`airsl_try` must be one indirect call");
     function
         .builder_mut()
         .func_body()
