@@ -3,79 +3,157 @@
 **
 ** Lua passes the size of each block it frees, so small blocks need no header. They are cut from
 ** slabs; everything else goes to the guest's general allocator (src/allocator.rs).
+**
+** A freed small block waits on the list for its size, where it is of no use to any other size.
+** So when the heap holds much more than Lua has ever needed, the lists are emptied: neighbouring
+** free blocks merge into holes, which serve any size that fits, and empty slabs are given back.
 */
-
-void *airsl_alloc(size_t size, size_t align);
 
 #define GRAIN 8
 #define SMALL_MAX 256
 #define CLASSES (SMALL_MAX / GRAIN)
 #define class_of(size) (((size) - 1) / GRAIN)
+#define size_of(class) (((class) + 1) * GRAIN)
 #define is_small(size) ((size) - 1 < SMALL_MAX)
 
-#define SLAB_ALIGN 4096
-/* Leaves room for the general allocator's header, so that slabs pack without gaps. */
-#define SLAB_SIZE (SLAB_ALIGN - GRAIN)
-#define slab_of(block) ((Slab *)((uintptr_t)(block) & -SLAB_ALIGN))
-#define blocks_per_slab(class) ((SLAB_SIZE - sizeof(Slab)) / (((class) + 1) * GRAIN))
-
 typedef struct Cell { struct Cell *next; } Cell;
-typedef struct { uint32_t free_seen, dropped; } Slab; /* counters for release_empty_slabs */
+typedef struct Hole { struct Hole *next; size_t size; } Hole;
+typedef struct Slab { struct Slab *next; _Alignas(GRAIN) char room[4096 - 2 * GRAIN]; } Slab;
 
+static Slab *slabs;
 static Cell *free_cells[CLASSES];
-static size_t slab_bytes;
-static size_t release_above = 1 << 20;
+/* Holes by the largest class that fits. Bit n of `hole_classes` says that list n has one. */
+static Hole *holes[CLASSES];
+static uint32_t hole_classes;
 
-/* Without this, memory freed in one size class could never serve another. */
-static void release_empty_slabs(void) {
-  for (size_t class = 0; class < CLASSES; class++) {
-    size_t per_slab = blocks_per_slab(class);
-    for (Cell *cell = free_cells[class]; cell; cell = cell->next) slab_of(cell)->free_seen++;
-    for (Cell **link = &free_cells[class], *cell; (cell = *link);) {
-      Slab *slab = slab_of(cell);
-      if (slab->free_seen != per_slab) {
-        slab->free_seen = 0;
-        link = &cell->next;
-        continue;
-      }
-      *link = cell->next;
-      if (++slab->dropped == per_slab) {
-        free(slab);
-        slab_bytes -= SLAB_ALIGN;
-      }
-    }
+/* Bytes taken from the general allocator, and how many of those are in holes. */
+static size_t held, in_holes;
+
+static void add_hole(void *start, size_t size) {
+  size_t class = is_small(size) ? class_of(size) : CLASSES - 1;
+  *(Hole *)start = (Hole){holes[class], size};
+  holes[class] = start;
+  hole_classes |= 1u << class;
+  in_holes += size;
+}
+
+/* The smallest hole that a block of this class fits. There must be one. */
+static Hole *take_hole(size_t class) {
+  class += __builtin_ctz(hole_classes >> class);
+  Hole *hole = holes[class];
+  if (!(holes[class] = hole->next)) hole_classes &= ~(1u << class);
+  in_holes -= hole->size;
+  return hole;
+}
+
+/* While merging, a map has one bit for each grain of memory, set where the grain is free. */
+#define grain_at(address) ((uintptr_t)(address) / GRAIN)
+
+static void mark_free(uint64_t *map, void *start, size_t size) {
+  for (size_t at = grain_at(start), end = at + size / GRAIN, count; at < end; at += count) {
+    count = 64 - at % 64 < end - at ? 64 - at % 64 : end - at;
+    map[at / 64] |= UINT64_MAX >> (64 - count) << at % 64;
   }
 }
 
-/* The threshold rises with what could not be released, which keeps the cost amortised. */
-static void release_if_mostly_free(void) {
-  if (slab_bytes < release_above || slab_bytes / 2 < airsl_vm.heap_used) return;
-  release_empty_slabs();
-  release_above = slab_bytes + slab_bytes / 4 + (1 << 20);
+/* The first grain from `at` that is free, or that is not; `end` if none comes before it. */
+static size_t next_grain(const uint64_t *map, size_t at, size_t end, int is_free) {
+  for (; at < end; at += 64 - at % 64) {
+    uint64_t bits = (is_free ? map[at / 64] : ~map[at / 64]) >> at % 64;
+    if (bits) {
+      at += __builtin_ctzll(bits);
+      break;
+    }
+  }
+  return at < end ? at : end;
 }
 
-static __attribute__((noinline)) Cell *new_slab(size_t class) {
-  release_if_mostly_free();
-  Slab *slab = airsl_alloc(SLAB_SIZE, SLAB_ALIGN);
-  if (!slab) return NULL;
-  slab_bytes += SLAB_ALIGN;
-  *slab = (Slab){0, 0};
-  size_t size = (class + 1) * GRAIN;
-  char *first = (char *)(slab + 1), *last = first + (blocks_per_slab(class) - 1) * size;
+static void merge_free_blocks(void) {
+  size_t map_size = __builtin_wasm_memory_size(0) * (65536 / GRAIN / CHAR_BIT);
+  uint64_t *map = malloc(map_size);
+  if (!map) return;
+  memset(map, 0, map_size);
+  for (size_t class = 0; class < CLASSES; class++) {
+    for (Cell *cell = free_cells[class]; cell; cell = cell->next) mark_free(map, cell, size_of(class));
+    for (Hole *hole = holes[class]; hole; hole = hole->next) mark_free(map, hole, hole->size);
+    free_cells[class] = NULL;
+    holes[class] = NULL;
+  }
+  hole_classes = in_holes = 0;
+  for (Slab **link = &slabs, *slab; (slab = *link);) {
+    size_t at = grain_at(slab->room), end = at + sizeof slab->room / GRAIN;
+    if (next_grain(map, at, end, 0) == end) {
+      *link = slab->next;
+      held -= sizeof *slab;
+      free(slab);
+      continue;
+    }
+    while ((at = next_grain(map, at, end, 1)) < end) {
+      size_t start = at;
+      at = next_grain(map, at, end, 0);
+      add_hole((void *)(start * GRAIN), (at - start) * GRAIN);
+    }
+    link = &slab->next;
+  }
+  free(map);
+}
+
+#define SLACK (256 << 10)
+
+/*
+** Called before the heap takes `growth` more bytes. A merge costs in proportion to the heap, so
+** the next one waits until a good part of the heap has been freed again.
+*/
+static void merge_if_wasteful(size_t growth) {
+  /* `padding` is what no merge can recover: slab headers, and sizes rounded up to a grain. */
+  static size_t most_needed, padding;
+  if (airsl_vm.heap_peak > most_needed) most_needed = airsl_vm.heap_peak;
+  if ((uint64_t)held + growth < (uint64_t)most_needed + most_needed / 4 + SLACK) return;
+  if (held - in_holes - airsl_vm.heap_used < padding + held / 8 + SLACK) return;
+  merge_free_blocks();
+  padding = held - in_holes - airsl_vm.heap_used;
+}
+
+static int add_slab(void) {
+  Slab *slab = malloc(sizeof *slab);
+  if (!slab) return 0;
+  held += sizeof *slab;
+  slab->next = slabs;
+  slabs = slab;
+  add_hole(slab->room, sizeof slab->room);
+  return 1;
+}
+
+/* Cuts a hole into a list of cells. */
+static __attribute__((noinline)) Cell *new_cells(size_t class) {
+  if (!(hole_classes >> class)) merge_if_wasteful(sizeof(Slab));
+  if (!(hole_classes >> class) && !add_slab()) return NULL;
+  Hole *hole = take_hole(class);
+  size_t size = size_of(class), spare = hole->size % size;
+  char *first = (char *)hole, *last = first + hole->size - spare - size;
+  if (spare) add_hole(last + size, spare);
   for (char *at = first; at < last; at += size) ((Cell *)at)->next = (Cell *)(at + size);
   ((Cell *)last)->next = NULL;
   return (Cell *)first;
 }
 
 static __attribute__((noinline)) void *take_large(size_t size) {
-  release_if_mostly_free();
-  return malloc(size);
+  merge_if_wasteful(size);
+  void *block = malloc(size);
+  if (block) held += size;
+  return block;
+}
+
+static void *resize_large(void *block, size_t size, size_t new_size) {
+  if (new_size > size) merge_if_wasteful(new_size - size);
+  if ((block = realloc(block, new_size))) held += new_size - size;
+  return block;
 }
 
 static inline void *take(size_t size) {
   if (!is_small(size)) return take_large(size);
   Cell *cell = free_cells[class_of(size)];
-  if (__builtin_expect(!cell, 0) && !(cell = new_slab(class_of(size)))) return NULL;
+  if (__builtin_expect(!cell, 0) && !(cell = new_cells(class_of(size)))) return NULL;
   free_cells[class_of(size)] = cell->next;
   return cell;
 }
@@ -85,6 +163,7 @@ static inline void give_back(void *block, size_t size) {
     ((Cell *)block)->next = free_cells[class_of(size)];
     free_cells[class_of(size)] = block;
   } else if (block) {
+    held -= size;
     free(block);
   }
 }
@@ -103,7 +182,7 @@ static __attribute__((noinline)) void *resize(void *block, size_t size, size_t n
   if (new_size > size && !fits(new_size - size)) return NULL;
   void *moved;
   if (!is_small(size) && !is_small(new_size)) {
-    moved = realloc(block, new_size);
+    moved = resize_large(block, size, new_size);
   } else if ((moved = take(new_size))) {
     memcpy(moved, block, size < new_size ? size : new_size);
     give_back(block, size);

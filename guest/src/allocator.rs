@@ -1,4 +1,4 @@
-//! The one allocator behind Rust, libc, the Lua heap's large blocks and the canonical ABI.
+//! The one allocator behind Rust, libc, the Lua heap's slabs and large blocks, and the canonical ABI.
 #![allow(unsafe_code)]
 
 use std::alloc::{GlobalAlloc, Layout};
@@ -96,7 +96,7 @@ static ALLOCATOR: Counted = Counted;
 unsafe impl GlobalAlloc for Counted {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         RUST_BYTES.set(RUST_BYTES.get().wrapping_add(layout.size()));
-        airsl_alloc(layout.size(), layout.align())
+        heap(|heap| unsafe { heap.malloc(layout.size(), layout.align()) })
     }
 
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
@@ -113,12 +113,6 @@ unsafe impl GlobalAlloc for Counted {
         );
         heap(|heap| unsafe { heap.realloc(block, layout.size(), layout.align(), size) })
     }
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn airsl_alloc(size: usize, align: usize) -> *mut u8 {
-    // SAFETY: every caller's alignment is a power of two.
-    heap(|heap| unsafe { heap.malloc(size, align) })
 }
 
 // libc's functions. Each has C's contract, which dlmalloc's share.
