@@ -1,9 +1,10 @@
 //! Errors: the ones that modules raise, and the report of one that no script caught.
 
 use std::cell::Cell;
+use std::ffi::c_int;
 use std::fmt;
 
-use mlua::{Lua, Value};
+use mlua::{Function, Lua, Value, ffi, lua_State};
 
 use crate::platform::Failure;
 use crate::platform::sandbox::{Ending, ScriptError};
@@ -11,6 +12,8 @@ use crate::{stop, vm};
 
 const MAX_MESSAGE_BYTES: usize = 64 * 1024;
 const MAX_QUOTED_BYTES: usize = 200;
+/// The two functions that make up the message handler, which a traceback leaves out.
+const HANDLER_FRAMES: c_int = 2;
 const TRACEBACK_HEADING: &str = "stack traceback:\n";
 
 /// Unlike mlua's own variants, this shows its text with no prefix.
@@ -73,9 +76,30 @@ thread_local! {
     static UNCAUGHT: Cell<Option<Ending>> = const { Cell::new(None) };
 }
 
-/// The message handler of every request. It runs while the stack is still there.
-pub fn note_uncaught(_: &Lua, raised: Value) -> mlua::Result<()> {
-    let traceback = vm::traceback(1);
+/// The message handler of every request. It notes the error while the stack is still there.
+///
+/// What a handler returns becomes the error that `__close` methods see, so this one returns its
+/// argument. It does so through the C API, because mlua would make a copy of a module's error.
+#[allow(unsafe_code)]
+pub fn message_handler(lua: &Lua) -> mlua::Result<Function> {
+    unsafe extern "C-unwind" fn handle(state: *mut lua_State) -> c_int {
+        // SAFETY: Lua passes one argument and leaves room for more; this frame owns nothing.
+        unsafe {
+            ffi::lua_pushvalue(state, ffi::lua_upvalueindex(1));
+            ffi::lua_pushvalue(state, 1);
+            ffi::lua_call(state, 1, 0);
+        }
+        1
+    }
+    let note = lua.create_function(note_uncaught)?;
+    // SAFETY: the call is protected, and turns its one argument into its one result.
+    unsafe { lua.exec_raw(note, |state| ffi::lua_pushcclosure(state, handle, 1)) }
+}
+
+fn note_uncaught(lua: &Lua, raised: Value) -> mlua::Result<()> {
+    // `load` catches errors that it has shown to the handler, so an older note may be left.
+    UNCAUGHT.take();
+    let traceback = vm::traceback(HANDLER_FRAMES);
     let ending = match &raised {
         Value::Error(error) => from_module(error, traceback),
         Value::String(text) => runtime_error(text.to_string_lossy(), traceback),
@@ -86,6 +110,8 @@ pub fn note_uncaught(_: &Lua, raised: Value) -> mlua::Result<()> {
             );
             runtime_error(message, traceback)
         }
+        // Lua writes a float, since Rust would drop the `.0` and write out an exponent.
+        Value::Number(_) => runtime_error(lua.unpack(raised.clone())?, traceback),
         other => runtime_error(other.to_string()?, traceback),
     };
     UNCAUGHT.set(Some(ending));

@@ -95,7 +95,7 @@ fn build() -> mlua::Result<State> {
     Ok(State {
         lua,
         main,
-        message_handler: lua.create_registry_value(lua.create_function(failure::note_uncaught)?)?,
+        message_handler: lua.create_registry_value(failure::message_handler(lua)?)?,
         handlers: lua.create_registry_value(lua.create_table()?)?,
         has_require: Cell::new(false),
         require: require::create(lua)?,
