@@ -71,6 +71,7 @@ int airsl_remove(const char *path);
 int airsl_rename(const char *source, const char *target);
 int airsl_tmpname(char *buffer, size_t size);
 const char *airsl_strerror(int code);
+int airsl_bad_descriptor(void);
 const char *airsl_getenv(const char *name);
 const char *airsl_setlocale(const char *locale);
 _Noreturn void airsl_exit(int code);

@@ -19,6 +19,7 @@ use crate::platform::Failure;
 
 // The values that Lua programs know from Linux; WASI numbers them differently.
 const EIO: c_int = 5;
+const EBADF: c_int = 9;
 const ENOMEM: c_int = 12;
 const EACCES: c_int = 13;
 const EINVAL: c_int = 22;
@@ -59,6 +60,14 @@ unsafe fn text<'a>(string: *const c_char) -> Result<&'a str, Failure> {
     string
         .to_str()
         .map_err(|_| Failure::Invalid("the name is not valid UTF-8".into()))
+}
+
+/// The `errno` for reading a stream that only writes, or the reverse. libc refuses those itself,
+/// and sets none.
+#[unsafe(no_mangle)]
+extern "C" fn airsl_bad_descriptor() -> c_int {
+    LAST_ERROR.set((EBADF, c"Bad file descriptor".into()));
+    EBADF
 }
 
 #[unsafe(no_mangle)]
