@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{AgentError, Message, Role, async_trait};
 use crate::HostResult;
-use crate::plumbing::database::{Database, Schema};
+use crate::plumbing::database::{Database, DatabaseError, Schema};
 
 const SCHEMA: Schema = Schema {
     // The released files carry no mark.
@@ -148,6 +148,12 @@ impl SqliteConversations {
     pub fn open(file: impl AsRef<Path>) -> Result<Self, AgentError> {
         let file = file.as_ref();
         let database = Database::open(file, &SCHEMA).map_err(|cause| {
+            let cause = match cause {
+                DatabaseError::Version { found, known } => {
+                    format!("its schema version is {found}, and this program reads {known}")
+                }
+                other => other.to_string(),
+            };
             AgentError::Store(
                 format!(
                     "cannot open the conversations in `{}`: {cause}",

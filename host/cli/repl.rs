@@ -15,10 +15,19 @@ use crate::terminal::{Failure, Finished, say};
 use crate::{run, signals};
 
 const HISTORY_ENTRIES: usize = 1000;
-/// Around an entry, these print what it returns. It stays on line 1.
-const OPENING: &str =
-    "return (function(...) if select('#', ...) > 0 then print(...) end end)((function(...) ";
-const CLOSING: &str = "\nend)())";
+/// Around an entry, these make it a function for the runner to call. It stays on line 1.
+const OPENING: &str = "arg.entry = function(...) ";
+const CLOSING: &str = "\nend";
+const RUNNER_NAME: &str = "(runner)";
+/// Loaded before any entry, so that it keeps Lua's own functions whatever an entry reassigns.
+const RUNNER: &str = "
+    local print, select = print, select
+    local function echo(...) if select('#', ...) > 0 then print(...) end end
+    return { run = function()
+      local entry = arg.entry
+      arg.entry = nil
+      echo(entry())
+    end }";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -48,6 +57,7 @@ pub fn main(args: &Args) -> Finished {
         .iter()
         .fold(builder, |builder, file| builder.protect(file));
     let engine = builder.build()?;
+    let mut has_runner = false;
 
     let config = Config::builder().max_history_size(HISTORY_ENTRIES)?.build();
     let mut editor = DefaultEditor::with_config(config)?;
@@ -106,12 +116,23 @@ pub fn main(args: &Args) -> Finished {
             .lock()
             .unwrap_or_else(PoisonError::into_inner)
             .clone_from(&token);
-        match script.and_then(|script| engine.run(Call::eval(&script).with_cancel(&token)).result) {
+        if !has_runner {
+            let runner = chunk(RUNNER).with_name(RUNNER_NAME);
+            has_runner = engine.run(Call::load(&runner)).result.is_ok();
+        }
+        match script.and_then(|script| run_entry(&engine, &script, &token)) {
             Ok(()) => {}
             Err(exit @ Error::Exit(_)) => return Ok(run::conclude(Err(exit), false)),
-            Err(error) => complain(&engine, error)?,
+            Err(error) => has_runner &= complain(&engine, error)?,
         }
     }
+}
+
+fn run_entry(engine: &Engine, entry: &Script, token: &CancelToken) -> airsl_wasm::Result<()> {
+    engine.eval(entry).result?;
+    let run = engine.run(Call::procedure("run", ()).with_cancel(token));
+    run.result
+        .map_err(|error| error.without_script(RUNNER_NAME))
 }
 
 fn chunk(source: &str) -> Script {
@@ -135,17 +156,19 @@ fn parse(engine: &Engine, text: &str) -> Entry {
     Entry::Whole(chunk(&[OPENING, body, CLOSING].concat()))
 }
 
-fn complain(engine: &Engine, error: Error) -> Result<(), Failure> {
+/// Reports an error, and says whether the Lua state has outlived it.
+fn complain(engine: &Engine, error: Error) -> Result<bool, Failure> {
     Failure::new(error).report();
     // A call on the same budget is refused exactly when the state was thrown away.
     let probe = engine.run(Call::check(&chunk("")).with_same_budget());
-    if matches!(probe.result, Err(Error::Config(_))) {
+    let was_reset = matches!(probe.result, Err(Error::Config(_)));
+    if was_reset {
         writeln!(
             io::stderr(),
             "airsl: the Lua state was reset, so its globals are gone"
         )?;
     }
-    Ok(())
+    Ok(!was_reset)
 }
 
 fn leave(engine: &Engine, unfinished: Option<Error>) -> Finished {

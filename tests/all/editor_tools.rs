@@ -100,6 +100,14 @@ fn the_repl_prints_expressions_and_gathers_unfinished_lines() {
 }
 
 #[test]
+fn the_repl_echoes_whatever_an_entry_does_to_the_globals() {
+    let input = "print = nil\n1, nil\nselect = 5\nselect\n\
+                 for name in pairs(_G) do _ENV[name] = nil end\n'still'\n";
+    let ran = Scratch::new().run_with_stdin(&["repl"], input);
+    assert_eq!((&*ran.stdout, &*ran.stderr), ("1\tnil\n5\nstill\n", ""));
+}
+
+#[test]
 fn the_repl_keeps_its_state_after_an_error_and_says_when_it_does_not() {
     let scratch = Scratch::new();
     let ran = scratch.run_with_stdin(

@@ -350,7 +350,11 @@ fn a_policy_that_would_show_a_secret_another_way_is_refused() {
     let readable = build(grants.clone().allow_env("TOKEN"), ChildEnvironment::Granted);
     assert!(readable.unwrap_err().contains("also granted to the script"));
     let inherited = build(grants.clone().allow_exec("env"), ChildEnvironment::Inherit);
-    assert!(inherited.unwrap_err().contains("--child-env granted"));
+    assert!(
+        inherited
+            .unwrap_err()
+            .contains(r#"proc.child_env = "granted""#)
+    );
     build(grants.allow_exec("env"), ChildEnvironment::Granted).unwrap();
 }
 

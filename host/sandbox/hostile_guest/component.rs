@@ -25,6 +25,8 @@ pub enum Argument<'a> {
     Text(&'a [u8]),
     /// A list of one string.
     Words(&'a str),
+    /// A list of this many strings, each of which is the whole of the heap.
+    Aliases(usize),
 }
 
 pub struct Guest {
@@ -111,6 +113,12 @@ impl Guest {
             match *argument {
                 Argument::Number(number) => values.push(number),
                 Argument::Text(bytes) => values.extend(self.place(bytes)),
+                Argument::Aliases(count) => {
+                    let element =
+                        [HEAP, MEMORY_BYTES - HEAP].map(|field| (field as u32).to_le_bytes());
+                    let list = element.as_flattened().repeat(count);
+                    values.extend([self.place(&list)[0], count as i64]);
+                }
                 Argument::Words(word) => {
                     let element = self
                         .place(word.as_bytes())

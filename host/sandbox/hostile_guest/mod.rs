@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::symlink;
 use std::path::PathBuf;
 
-use self::component::Argument::{Number, Text, Words};
+use self::component::Argument::{Aliases, Number, Text, Words};
 use self::component::Reply::{Denied, Done, Invalid, Io, TooLarge};
 use self::component::{Guest, MEMORY_BYTES};
 use crate::{Error, GrantSet, Outcome, Policy, ResourceLimits};
@@ -215,6 +215,19 @@ fn lengths_and_tags_that_break_the_abi_end_the_run_and_nothing_else() {
         fs::read(tree.base.join("root/note")).unwrap(),
         b"public text"
     );
+}
+
+#[test]
+fn a_list_that_repeats_one_string_is_not_copied_without_end() {
+    let unlimited = Policy::confined().with_limits(ResourceLimits::none());
+    let run = |count| {
+        Guest::new()
+            .call("processes/run", &[Aliases(count)])
+            .run(unlimited.clone())
+    };
+    assert_eq!(run(3).result.unwrap().replies(), [Invalid]);
+    // Over 2 GiB, out of a memory of 1 MiB.
+    assert!(matches!(run(3000).result, Err(Error::Sandbox(_))));
 }
 
 #[test]

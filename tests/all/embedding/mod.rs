@@ -1,8 +1,10 @@
 //! The library, as an embedder uses it.
 
 mod accounts;
+mod blocking;
 mod concurrency;
 mod engines;
+mod errors;
 mod examples;
 mod host_modules;
 mod plugins;

@@ -554,7 +554,7 @@ fn a_breach_names_the_setting_that_binds() {
         (
             Some(50),
             60_000,
-            "50ms (raise it with --timeout, or limits.timeout in a policy)",
+            "50ms (raise it with limits.timeout in a policy)",
         ),
     ] {
         let limits = ResourceLimits::none().with_timeout(policy_ms.map(Duration::from_millis));

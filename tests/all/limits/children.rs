@@ -163,12 +163,23 @@ fn a_variable_that_is_not_utf8_counts_as_unset() {
 #[cfg(target_os = "linux")]
 #[test]
 fn a_signal_that_ends_a_command_ends_the_children_in_groups_of_their_own() {
+    signal_ends_the_descendant_of(
+        "airsstack.proc.run({'sh', '-c', 'sleep 3600 & echo $! > id; wait'}, { timeout = 3600 })",
+    );
+}
+
+#[test]
+fn a_signal_that_ends_a_command_ends_the_children_in_its_own_group() {
+    signal_ends_the_descendant_of(
+        "airsstack.proc.run({'sh', '-c', 'sleep 3600 & echo $! > id; wait'})",
+    );
+}
+
+fn signal_ends_the_descendant_of(code: &str) {
     use std::os::unix::process::ExitStatusExt;
 
     use rustix::process::{Pid, Signal, kill_process};
 
-    let code =
-        "airsstack.proc.run({'sh', '-c', 'sleep 3600 & echo $! > id; wait'}, { timeout = 3600 })";
     let manifest = "[extension]\nname = 'e'\nversion = '1'\nentry = 'a_test.lua'\napi = 1\n\
                     [capabilities]\nproc.run = ['sh']";
     for args in [

@@ -5,8 +5,10 @@ mod budgets;
 mod children;
 mod containment;
 mod files;
+mod next_run;
 mod process_table;
 mod properties;
+mod protected;
 mod soak;
 mod waiting;
 

@@ -50,7 +50,7 @@ fn each_fault_is_reported_with_its_line_and_key() {
             "capabilities.fs.read = ['$TENANT']",
             2,
             "capabilities.fs.read",
-            "--tenant",
+            "`$TENANT` in `capabilities.fs.read[0]`, which the host did not supply",
         ),
         (
             "capabilities.fs.read = ['']",
@@ -238,4 +238,8 @@ fn variables_never_come_from_the_environment_and_are_never_empty() {
     scratch
         .eval(&["--policy", "p.toml", "--var", "ROOT=data"], "")
         .ok();
+    write_policy(&scratch, "p.toml", "capabilities.fs.read = ['$TENANT']");
+    scratch
+        .eval(&["--policy", "p.toml"], "")
+        .fails(2, &["(give it with --tenant NAME)"]);
 }

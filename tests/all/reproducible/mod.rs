@@ -1,4 +1,5 @@
 //! Runs that can be repeated: with a fixed clock and seed, or from a recording.
 
 mod deterministic;
+mod plugins;
 mod replay;

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use airsl_wasm::replay::Recorder;
-use airsl_wasm::{Engine, HostModule, Lifetime, Plugin, Policy, Script};
+use airsl_wasm::{Engine, HostModule, Policy, Script};
 
 use crate::support::scripts::{MODULES, report};
 use crate::support::{BINARY, Ran, Scratch, finish, repository};
@@ -306,18 +306,6 @@ fn an_embedders_calls_are_replayed_without_its_functions() {
             .unwrap_err()
             .to_string()
             .contains("only one engine")
-    );
-    let plugin = Plugin::load(
-        builder.record(&Recorder::new()),
-        &script,
-        Lifetime::Isolated,
-    );
-    assert!(
-        plugin
-            .result
-            .unwrap_err()
-            .to_string()
-            .contains("a plugin cannot be recorded")
     );
 }
 
