@@ -8,6 +8,7 @@ use mlua::{Function, Lua, Value, ffi, lua_State};
 
 use crate::platform::Failure;
 use crate::platform::sandbox::{Ending, ScriptError};
+use crate::values::{self, Format};
 use crate::{stop, vm};
 
 const MAX_MESSAGE_BYTES: usize = 64 * 1024;
@@ -73,7 +74,9 @@ impl<T> Raise<T> for Result<T, Failure> {
 }
 
 thread_local! {
-    static UNCAUGHT: Cell<Option<Ending>> = const { Cell::new(None) };
+    /// With the value that was raised, encoded.
+    static UNCAUGHT: Cell<Option<(Ending, Vec<u8>)>> = const { Cell::new(None) };
+    static RAISED: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
 }
 
 /// The message handler of every request. It notes the error while the stack is still there.
@@ -104,9 +107,11 @@ fn note_uncaught(lua: &Lua, raised: Value) -> mlua::Result<()> {
         Value::Error(error) => from_module(error, traceback),
         Value::String(text) => runtime_error(text.to_string_lossy(), traceback),
         Value::Table(table) if !has_tostring(table) => {
+            let shown = values::to_bytes(lua, table, Format::RaisedJson)?;
             let message = format!(
-                "{}error object is a table with no __tostring",
-                position(&traceback)
+                "{}error object is a table with no __tostring\nvalue: {}",
+                position(&traceback),
+                String::from_utf8_lossy(&shown)
             );
             runtime_error(message, traceback)
         }
@@ -114,7 +119,14 @@ fn note_uncaught(lua: &Lua, raised: Value) -> mlua::Result<()> {
         Value::Number(_) => runtime_error(lua.unpack(raised.clone())?, traceback),
         other => runtime_error(other.to_string()?, traceback),
     };
-    UNCAUGHT.set(Some(ending));
+    let value = match raised {
+        // One that is too large is left out.
+        Value::Table(_) | Value::Integer(_) | Value::Number(_) | Value::Boolean(_) => {
+            values::to_bytes(lua, raised, Format::Raised).unwrap_or_default()
+        }
+        _ => Vec::new(),
+    };
+    UNCAUGHT.set(Some((ending, value)));
     Ok(())
 }
 
@@ -122,9 +134,17 @@ fn note_uncaught(lua: &Lua, raised: Value) -> mlua::Result<()> {
 pub fn take_uncaught(memory_error: bool) -> Ending {
     match UNCAUGHT.take() {
         _ if memory_error => memory_ending(),
-        Some(ending) => ending,
+        Some((ending, value)) => {
+            RAISED.set(value);
+            ending
+        }
         None => runtime_error("error while describing an error".into(), String::new()),
     }
+}
+
+/// The value of the error that ended the request, as MessagePack; or nothing.
+pub fn take_raised() -> Vec<u8> {
+    RAISED.take()
 }
 
 /// The ending of a request that failed outside any Lua code.
@@ -157,7 +177,8 @@ fn from_module(error: &mlua::Error, traceback: String) -> Ending {
     } = cause
     {
         let frames = origin.trim_start_matches(TRACEBACK_HEADING);
-        if !traceback.contains(position(frames).trim_end()) {
+        // In these frames Lua has shortened a long name to `...` and its end.
+        if !traceback.contains(position(frames).trim_start_matches("...").trim_end()) {
             traceback = frames.to_owned();
         }
         cause = inner;

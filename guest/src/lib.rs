@@ -11,6 +11,7 @@ mod failure;
 mod image;
 mod libc;
 mod modules;
+mod options;
 mod patterns;
 #[cfg(not(feature = "portable"))]
 mod platform;

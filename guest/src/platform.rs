@@ -12,7 +12,7 @@ pub use self::airsl::wasm::types::{Failure, IoFailure};
 pub use self::airsl::wasm::{
     embedder, files, http, image_store, kv, modules, processes, profiler, time, variables,
 };
-pub use self::exports::airsl::wasm::{image, sandbox};
+pub use self::exports::airsl::wasm::{extended, image, sandbox};
 
 use crate::Component;
 export!(Component);

@@ -1,4 +1,4 @@
-//! The `sandbox` export: one protected Lua call for each request.
+//! The `sandbox` and `extended` exports: one protected Lua call for each request.
 //!
 //! This is the hot path of every embedding, so it uses Lua's C API directly.
 #![allow(unsafe_code)]
@@ -7,6 +7,8 @@ use std::ffi::{CStr, CString, c_int};
 
 use mlua::{ffi, lua_State};
 
+use crate::options::Options;
+use crate::platform::extended::{self, Report};
 use crate::platform::sandbox::{
     Chunk, Ending, Event, FunctionCall, Guest, Outcome, Request, Settings,
 };
@@ -18,86 +20,191 @@ use crate::{Component, chunk, failure, libc, stop, streams};
 /// The registry key of the table that `load` kept.
 const KEPT: &CStr = c"airsl.kept";
 
+/// Where the first result of a chunk or a function lies: above the message handler.
+const FIRST_RESULT: c_int = 2;
+
 impl Guest for Component {
     fn configure(settings: Settings) -> Result<(), String> {
-        state::configure(settings).map_err(|error| error.to_string())
+        <Self as extended::Guest>::configure(settings, Vec::new())
     }
 
     fn run(request: Request, instructions: Option<u64>) -> Outcome {
-        if vm().halting.get() != 0 || !state::is_configured() {
-            let message = "the sandbox is not configured, or has ended".into();
-            let ending = failure::runtime_error(message, String::new());
-            return Outcome {
-                ending,
-                instructions: 0,
-                peak_memory: 0,
-            };
+        run(&request, instructions, Keep::One).outcome
+    }
+}
+
+impl extended::Guest for Component {
+    fn configure(settings: Settings, options: Vec<String>) -> Result<(), String> {
+        state::configure(settings, Options::from_names(&options)?)
+            .map_err(|error| error.to_string())
+    }
+
+    fn run(request: Request, instructions: Option<u64>) -> Report {
+        run(&request, instructions, Keep::All)
+    }
+}
+
+/// Which of the values that a protected call leaves stay on the stack.
+#[derive(Clone, Copy, PartialEq)]
+enum Keep {
+    /// The last.
+    One,
+    All,
+}
+
+impl Keep {
+    /// As `lua_call` counts results.
+    fn count(self) -> c_int {
+        match self {
+            Self::One => 1,
+            Self::All => ffi::LUA_MULTRET,
         }
-        vm().start_request(instructions);
-        let ending = vm::until_halted(|| serve(&request)).unwrap_or_else(stop::take_ending);
-        streams::flush_print();
-        libc::flush_files();
-        if matches!(request, Request::Finish) {
-            vm().halting.set(1);
+    }
+}
+
+/// What a request gave, encoded.
+struct Results {
+    first: Vec<u8>,
+    count: u32,
+    further: Result<Vec<u8>, String>,
+}
+
+impl Results {
+    const NONE: Self = Self {
+        first: Vec::new(),
+        count: 0,
+        further: Ok(Vec::new()),
+    };
+
+    fn one(first: Vec<u8>) -> Self {
+        Self {
+            first,
+            count: 1,
+            further: Ok(Vec::new()),
         }
-        Outcome {
+    }
+}
+
+fn run(request: &Request, instructions: Option<u64>, keep: Keep) -> Report {
+    if vm().halting.get() != 0 || !state::is_configured() {
+        let refusal = problem("the sandbox is not configured, or has ended".into());
+        return report(Err(refusal), 0, 0);
+    }
+    vm().start_request(instructions);
+    let served =
+        vm::until_halted(|| serve(request, keep)).unwrap_or_else(|| Err(stop::take_ending()));
+    streams::flush_print();
+    libc::flush_files();
+    if matches!(request, Request::Finish) {
+        vm().halting.set(1);
+    }
+    report(served, vm().instructions(), vm().heap_peak.get() as u64)
+}
+
+fn report(served: Result<Results, Ending>, instructions: u64, peak_memory: u64) -> Report {
+    let (ending, result_count, further_results) = match served {
+        Ok(results) => (
+            Ending::Returned(results.first),
+            results.count,
+            results.further,
+        ),
+        Err(ending) => (ending, 0, Ok(Vec::new())),
+    };
+    Report {
+        outcome: Outcome {
             ending,
-            instructions: vm().instructions(),
-            peak_memory: vm().heap_peak.get() as u64,
-        }
+            instructions,
+            peak_memory,
+        },
+        result_count,
+        further_results,
+        raised: failure::take_raised(),
     }
 }
 
 /// An error outside the Lua code itself; `Ok` leaves the answer on top of the stack.
 type Step = Result<(), Ending>;
 
-fn serve(request: &Request) -> Ending {
-    let main = state().main;
-    let answer = |format| {
-        // SAFETY: each successful step leaves a value on the stack.
-        unsafe { values::encode(main, -1, format) }.map_err(failure::ending_of)
-    };
-    let nothing = |()| Vec::new();
-    let result = match request {
-        Request::Execute(chunk) => run_chunk(chunk).map(nothing),
-        Request::Eval(chunk) => run_chunk(chunk).and_then(|()| answer(Format::MessagePack)),
-        Request::Load(chunk) => run_chunk(chunk).and_then(|()| keep_table()),
+fn serve(request: &Request, keep: Keep) -> Result<Results, Ending> {
+    let nothing = |()| Results::NONE;
+    let served = match request {
+        Request::Execute(chunk) => run_chunk(chunk, Keep::One).map(nothing),
+        Request::Eval(chunk) => run_chunk(chunk, keep).and_then(|()| results()),
+        Request::Load(chunk) => run_chunk(chunk, Keep::One)
+            .and_then(|()| keep_table())
+            .map(Results::one),
         Request::Check(chunk) => compile(chunk).map(nothing),
-        Request::Invoke(call) => call_function(call).map(nothing),
-        Request::Call(call) => call_function(call).and_then(|()| answer(Format::MessagePack)),
-        Request::Dispatch(event) => dispatch(event).and_then(|()| answer(Format::Json)),
+        Request::Invoke(call) => call_function(call, Keep::One).map(nothing),
+        Request::Call(call) => call_function(call, keep).and_then(|()| results()),
+        Request::Dispatch(event) => dispatch(event)
+            // SAFETY: a successful step leaves a value on the stack.
+            .and_then(|()| unsafe { encode(-1, Format::JsonForHost) })
+            .map(Results::one),
         // SAFETY: finalizers run in protected calls of their own.
-        Request::Finish => {
-            protected(0, &mut |state| unsafe { vm::airsl_run_finalizers(state) }).map(nothing)
-        }
+        Request::Finish => protected(0, Keep::One, &mut |state| unsafe {
+            vm::airsl_run_finalizers(state)
+        })
+        .map(nothing),
     };
     // SAFETY: between requests the main stack holds nothing.
-    unsafe { ffi::lua_settop(main, 0) };
-    result.map_or_else(|ending| ending, Ending::Returned)
+    unsafe { ffi::lua_settop(state().main, 0) };
+    served
 }
 
-/// Calls `body` with the top `arguments` values as its stack, and keeps the value it leaves last.
+/// Encodes a value on the main stack, whose `index` must be valid.
+unsafe fn encode(index: c_int, format: Format) -> Result<Vec<u8>, Ending> {
+    // SAFETY: the caller vouches for the index.
+    unsafe { values::encode(state().main, index, format) }.map_err(failure::ending_of)
+}
+
+/// Encodes what a chunk or a function returned. Only the first result has to be data.
+fn results() -> Result<Results, Ending> {
+    let main = state().main;
+    // SAFETY: each index is at most the top, and with no results there is room for a nil.
+    unsafe {
+        let count = (ffi::lua_gettop(main) - FIRST_RESULT + 1) as u32;
+        if count == 0 {
+            ffi::lua_pushnil(main);
+        }
+        Ok(Results {
+            first: encode(FIRST_RESULT, Format::MessagePack)?,
+            count,
+            further: match count {
+                0 | 1 => Ok(Vec::new()),
+                _ => values::encode(main, FIRST_RESULT + 1, Format::MessagePackList)
+                    .map_err(|cause| cause.to_string()),
+            },
+        })
+    }
+}
+
+/// Calls `body` with the top `arguments` values as its stack.
 ///
 /// A Lua error leaves `body` without drops, so it may only borrow what needs one.
-fn protected(arguments: c_int, mut body: &mut dyn FnMut(*mut lua_State)) -> Step {
+fn protected(arguments: c_int, keep: Keep, body: &mut dyn FnMut(*mut lua_State)) -> Step {
+    type Work<'a> = (Keep, &'a mut dyn FnMut(*mut lua_State));
     unsafe extern "C-unwind" fn enter(state: *mut lua_State) -> c_int {
-        // SAFETY: the last argument is the `body` pushed below, which outlives the call.
+        // SAFETY: the last argument is the `work` pushed below, which outlives the call.
         unsafe {
-            let body = ffi::lua_touserdata(state, -1).cast::<&mut dyn FnMut(*mut lua_State)>();
+            let (keep, body) = &mut *ffi::lua_touserdata(state, -1).cast::<Work>();
             ffi::lua_pop(state, 1);
-            (*body)(state);
-            ffi::lua_gettop(state).min(1)
+            body(state);
+            match keep {
+                Keep::One => ffi::lua_gettop(state).min(1),
+                Keep::All => ffi::lua_gettop(state),
+            }
         }
     }
     let (main, handler) = (state().main, state().message_handler.id());
+    let mut work: Work = (keep, body);
     // SAFETY: none of these pushes allocates, and they fit the stack's guaranteed room.
     let status = unsafe {
         let base = ffi::lua_gettop(main) - arguments + 1;
         ffi::lua_rawgeti(main, ffi::LUA_REGISTRYINDEX, handler.into());
         ffi::lua_pushcfunction(main, enter);
         ffi::lua_rotate(main, base, 2);
-        ffi::lua_pushlightuserdata(main, (&raw mut body).cast());
-        ffi::lua_pcall(main, arguments + 1, 1, base)
+        ffi::lua_pushlightuserdata(main, (&raw mut work).cast());
+        ffi::lua_pcall(main, arguments + 1, keep.count(), base)
     };
     match status {
         ffi::LUA_OK => Ok(()),
@@ -129,11 +236,11 @@ unsafe fn push_text(state: *mut lua_State, text: &str) {
     unsafe { ffi::lua_pushlstring(state, text.as_ptr().cast(), text.len()) };
 }
 
-fn run_chunk(chunk: &Chunk) -> Step {
+fn run_chunk(chunk: &Chunk, keep: Keep) -> Step {
     state::offer_require(chunk.can_require).map_err(failure::ending_of)?;
     compile(chunk)?;
     // SAFETY: the stack holds the compiled chunk, and at most four more values.
-    protected(1, &mut |state| unsafe {
+    protected(1, keep, &mut |state| unsafe {
         ffi::lua_pushglobaltable(state);
         ffi::lua_pushstring(state, c"arg".as_ptr());
         ffi::lua_createtable(state, chunk.args.len() as c_int, 1);
@@ -143,14 +250,14 @@ fn run_chunk(chunk: &Chunk) -> Step {
         }
         ffi::lua_rawset(state, -3);
         ffi::lua_settop(state, 1);
-        ffi::lua_call(state, 0, 1);
+        ffi::lua_call(state, 0, keep.count());
     })
 }
 
 fn keep_table() -> Result<Vec<u8>, Ending> {
     let mut names = None;
     // SAFETY: the stack holds the chunk's result; keys are read only when they are strings.
-    protected(1, &mut |state| unsafe {
+    protected(1, Keep::One, &mut |state| unsafe {
         if ffi::lua_type(state, 1) != ffi::LUA_TTABLE {
             return;
         }
@@ -197,11 +304,11 @@ unsafe fn find_function(state: *mut lua_State, name: &str) -> bool {
     }
 }
 
-fn call_function(call: &FunctionCall) -> Step {
+fn call_function(call: &FunctionCall, keep: Keep) -> Step {
     let mut decoder = rmp_serde::Deserializer::from_read_ref(&call.args);
     let mut fault = None;
     // SAFETY: the decoder pushes the arguments above the function.
-    protected(0, &mut |state| unsafe {
+    protected(0, keep, &mut |state| unsafe {
         if !find_function(state, &call.name) {
             fault = Some(format!(
                 "there is no function {}",
@@ -210,8 +317,11 @@ fn call_function(call: &FunctionCall) -> Step {
             return;
         }
         match values::push_each(state, &mut decoder) {
-            Ok(()) => ffi::lua_call(state, ffi::lua_gettop(state) - 1, 1),
-            Err(error) => fault = Some(format!("cannot read the arguments: {error}")),
+            Ok(()) => ffi::lua_call(state, ffi::lua_gettop(state) - 1, keep.count()),
+            Err(error) => {
+                let place = values::take_place();
+                fault = Some(format!("cannot read the arguments: {error}{place}"));
+            }
         }
     })?;
     fault.map(problem).map_or(Ok(()), Err)
@@ -225,7 +335,7 @@ fn dispatch(event: &Event) -> Step {
     let handlers = state().handlers.id();
     let mut fault = None;
     // SAFETY: the key holds a table; the decoder pushes one value above the handler.
-    protected(0, &mut |state| unsafe {
+    protected(0, Keep::One, &mut |state| unsafe {
         ffi::lua_rawgeti(state, ffi::LUA_REGISTRYINDEX, handlers.into());
         push_text(state, &event.name);
         if ffi::lua_rawget(state, -2) == ffi::LUA_TNIL {
@@ -233,7 +343,10 @@ fn dispatch(event: &Event) -> Step {
         }
         match values::push_json(state, &mut decoder) {
             Ok(()) => ffi::lua_call(state, 1, 1),
-            Err(error) => fault = Some(format!("cannot read the payload: {error}")),
+            Err(error) => {
+                let place = values::take_place();
+                fault = Some(format!("cannot read the payload: {error}{place}"));
+            }
         }
     })?;
     fault.map(problem).map_or(Ok(()), Err)

@@ -6,6 +6,7 @@ use std::ffi::{CStr, c_int};
 
 use mlua::{Function, Lua, Nil, RegistryKey, Table, Value, ffi, lua_CFunction, lua_State};
 
+use crate::options::Options;
 use crate::platform::sandbox::{Language, Settings};
 use crate::vm::{self, vm};
 use crate::{failure, modules, require, values};
@@ -27,6 +28,7 @@ pub struct State {
     /// What only the full language gets, by name.
     withheld: Table,
     settings: OnceCell<Settings>,
+    options: OnceCell<Options>,
 }
 
 thread_local! {
@@ -39,6 +41,10 @@ pub fn state() -> &'static State {
 
 pub fn settings() -> &'static Settings {
     state().settings.get().expect("configure comes first")
+}
+
+pub fn options() -> &'static Options {
+    state().options.get().expect("configure comes first")
 }
 
 pub fn is_configured() -> bool {
@@ -102,6 +108,7 @@ fn build() -> mlua::Result<State> {
         random: lua.create_registry_value(math.raw_get::<Value>("random")?)?,
         withheld,
         settings: OnceCell::new(),
+        options: OnceCell::new(),
     })
 }
 
@@ -110,12 +117,13 @@ fn string_metatable(lua: &Lua) -> Table {
         .expect("the string library is open")
 }
 
-pub fn configure(given: Settings) -> mlua::Result<()> {
+pub fn configure(given: Settings, options: Options) -> mlua::Result<()> {
     let state = state();
     state
         .settings
         .set(given)
         .map_err(|_| failure::error("already configured"))?;
+    state.options.get_or_init(|| options);
     let (lua, settings) = (state.lua, settings());
     match settings.language {
         Language::Minimal => {

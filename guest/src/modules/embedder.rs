@@ -29,7 +29,7 @@ pub fn install(lua: &Lua, root: &Table, names: &'static [String]) -> mlua::Resul
             root.raw_set(module, lua.create_table()?)?;
         }
         let call = lua.create_function(move |lua, args: MultiValue| {
-            let args = values::to_bytes(lua, args, Format::MessagePackArguments)?;
+            let args = values::to_bytes(lua, args, Format::MessagePackList)?;
             let answer =
                 embedder::call(name, &args).map_err(|cause| error(format!("{name}: {cause}")))?;
             values::from_message_pack(lua, &answer)

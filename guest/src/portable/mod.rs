@@ -1,6 +1,8 @@
 //! `platform` for hosts that offer only WASI: the same names and signatures, served in the guest.
 
 mod absent;
+#[cfg(not(feature = "command"))]
+mod bulk;
 pub mod files;
 pub mod modules;
 pub mod time;
@@ -10,10 +12,10 @@ pub mod variables;
 pub use self::absent::embedder;
 pub use self::absent::{http, kv, processes, profiler};
 use self::bindings::airsl::wasm as wit;
-#[cfg(not(feature = "command"))]
-pub use self::bindings::airsl::wasm::embedder;
 pub use self::bindings::airsl::wasm::types::{Failure, IoFailure};
-pub use self::bindings::exports::airsl::wasm::sandbox;
+pub use self::bindings::exports::airsl::wasm::{extended, sandbox};
+#[cfg(not(feature = "command"))]
+pub use self::bulk::embedder;
 use crate::vm::vm;
 
 #[allow(unsafe_code)]

@@ -4,73 +4,111 @@
 //! nothing raises while a value is being read.
 
 use std::cell::RefCell;
-use std::cmp::Ordering;
 use std::ffi::{CStr, c_int, c_void};
 use std::io;
 
 use mlua::{ffi, lua_State};
 use serde::ser::{Error, Serialize, SerializeMap, SerializeSeq, Serializer};
 
-use super::{push_array_mark, string_at};
-use crate::failure::error;
+use super::key::{Scalar, take_place, under};
+use super::{gaps, module_error_text, push_array_mark};
+use crate::failure::{error, quoted};
 use crate::stop;
 use crate::vm::{self, vm};
 
 const MAX_DEPTH: usize = 1000;
+/// Within what every host reads.
+const MAX_RAISED_DEPTH: usize = 100;
+const MAX_RAISED_BYTES: usize = 1 << 20;
+const MAX_SHOWN_BYTES: usize = 2048;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Format {
     Json,
     PrettyJson,
+    /// Unlike the `json` module, it drops no key.
+    JsonForHost,
     MessagePack,
     /// An array of every value from the given one to the top of the stack.
-    MessagePackArguments,
+    MessagePackList,
+    /// MessagePack for an error's value. What is not data is named, as `"<function>"`.
+    Raised,
+    /// The same as JSON for a message, cut short where it is long.
+    RaisedJson,
+}
+
+impl Format {
+    fn is_json_module(self) -> bool {
+        matches!(self, Self::Json | Self::PrettyJson)
+    }
+
+    fn is_raised(self) -> bool {
+        matches!(self, Self::Raised | Self::RaisedJson)
+    }
 }
 
 /// Encodes the value at `index`, which must be valid.
 pub unsafe fn encode(state: *mut lua_State, index: c_int, format: Format) -> mlua::Result<Vec<u8>> {
     // SAFETY: the caller vouches for the state and the index.
     let (index, top) = unsafe { (ffi::lua_absindex(state, index), ffi::lua_gettop(state)) };
-    let ancestors = RefCell::default();
+    let walk = Walk {
+        format,
+        ancestors: RefCell::default(),
+    };
     let slot = |index| Slot {
         state,
         index,
-        ancestors: &ancestors,
+        walk: &walk,
     };
     let mut out = Bounded {
         bytes: Vec::with_capacity(128),
+        limit: match format {
+            Format::Raised => MAX_RAISED_BYTES,
+            Format::RaisedJson => MAX_SHOWN_BYTES,
+            _ => vm().heap_limit.get(),
+        },
         full: false,
     };
     let json = |cause: serde_json::Error| format!("cannot encode as JSON: {cause}");
     let packed = |cause: rmp_serde::encode::Error| format!("cannot pass to the host: {cause}");
     let written = match format {
-        Format::Json => serde_json::to_writer(&mut out, &slot(index)).map_err(json),
+        Format::Json | Format::JsonForHost | Format::RaisedJson => {
+            serde_json::to_writer(&mut out, &slot(index)).map_err(json)
+        }
         Format::PrettyJson => serde_json::to_writer_pretty(&mut out, &slot(index)).map_err(json),
-        Format::MessagePack => rmp_serde::encode::write(&mut out, &slot(index)).map_err(packed),
-        Format::MessagePackArguments => {
+        Format::MessagePack | Format::Raised => {
+            rmp_serde::encode::write(&mut out, &slot(index)).map_err(packed)
+        }
+        Format::MessagePackList => {
             let slots: Vec<_> = (index..=top).map(slot).collect();
             rmp_serde::encode::write(&mut out, &slots).map_err(packed)
         }
     };
     // SAFETY: only what a failed walk left behind is dropped.
     unsafe { ffi::lua_settop(state, top) };
-    match written {
-        Ok(()) => Ok(out.bytes),
-        Err(_) if out.full => Err(stop::out_of_memory()),
-        Err(message) => Err(error(message)),
+    let Err(message) = written else {
+        return Ok(out.bytes);
+    };
+    let place = take_place();
+    match format {
+        Format::RaisedJson => Ok([&out.bytes, "…".as_bytes()].concat()),
+        _ if out.full && !format.is_raised() => Err(stop::out_of_memory()),
+        _ if format.is_json_module() => Err(error(message)),
+        _ => Err(error(message + &place)),
     }
 }
 
 /// Shared subtables let a small value stand for a vast text, so the ceiling applies here too.
 struct Bounded {
     bytes: Vec<u8>,
+    limit: usize,
     full: bool,
 }
 
 impl Bounded {
     #[cold]
     fn make_room(&mut self, more: usize) -> io::Result<()> {
-        let (length, limit) = (self.bytes.len(), vm().heap_limit.get());
+        let (length, limit) = (self.bytes.len(), self.limit);
         self.full = more > limit.saturating_sub(length);
         if self.full {
             return Err(io::ErrorKind::OutOfMemory.into());
@@ -100,51 +138,10 @@ impl io::Write for Bounded {
     }
 }
 
-/// A value that can be a key. The variants are in the order that keys are written.
-#[derive(Clone, Copy)]
-enum Scalar<'a> {
-    Boolean(bool),
-    Integer(i64),
-    Float(f64),
-    Text(&'a [u8]),
-}
-
-impl Scalar<'_> {
-    fn compare(&self, other: &Self) -> Ordering {
-        let rank = |key: &Self| match *key {
-            Self::Boolean(value) => (0, f64::from(u8::from(value))),
-            Self::Integer(value) => (1, value as f64),
-            Self::Float(value) => (1, value),
-            Self::Text(_) => (2, 0.0),
-        };
-        match (self, other) {
-            (Self::Text(a), Self::Text(b)) => a.cmp(b),
-            (Self::Integer(a), Self::Integer(b)) => a.cmp(b),
-            // A float key equal to an integer one is beyond every integer, on its side of zero.
-            _ => {
-                let beyond = |key: &Self| match key {
-                    Self::Float(value) => value.signum(),
-                    _ => 0.0,
-                };
-                let (a, b) = ((rank(self), beyond(self)), (rank(other), beyond(other)));
-                a.partial_cmp(&b).expect("a key is never NaN")
-            }
-        }
-    }
-}
-
-impl Serialize for Scalar<'_> {
-    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
-        match *self {
-            Self::Boolean(value) => out.serialize_bool(value),
-            Self::Integer(value) => out.serialize_i64(value),
-            Self::Float(value) => out.serialize_f64(value),
-            Self::Text(bytes) => match str::from_utf8(bytes) {
-                Ok(text) => out.serialize_str(text),
-                Err(_) => out.serialize_bytes(bytes),
-            },
-        }
-    }
+struct Walk {
+    format: Format,
+    /// The tables being written, outermost first.
+    ancestors: RefCell<Vec<*const c_void>>,
 }
 
 /// A valid, absolute stack index.
@@ -152,8 +149,7 @@ impl Serialize for Scalar<'_> {
 struct Slot<'a> {
     state: *mut lua_State,
     index: c_int,
-    /// The tables being written, outermost first.
-    ancestors: &'a RefCell<Vec<*const c_void>>,
+    walk: &'a Walk,
 }
 
 impl Serialize for Slot<'_> {
@@ -165,10 +161,7 @@ impl Serialize for Slot<'_> {
         match unsafe { ffi::lua_type(self.state, self.index) } {
             ffi::LUA_TNIL | ffi::LUA_TLIGHTUSERDATA => out.serialize_unit(),
             ffi::LUA_TTABLE => self.table(out),
-            _ => Err(S::Error::custom(format_args!(
-                "a {} has no such form",
-                self.type_name()
-            ))),
+            _ => self.not_data(out),
         }
     }
 }
@@ -176,17 +169,26 @@ impl Serialize for Slot<'_> {
 // SAFETY, throughout: the index is valid, and `table` reserves room for every push.
 impl<'a> Slot<'a> {
     fn scalar(self) -> Option<Scalar<'a>> {
-        let Self { state, index, .. } = self;
-        unsafe {
-            Some(match ffi::lua_type(state, index) {
-                ffi::LUA_TSTRING => Scalar::Text(string_at(state, index)),
-                ffi::LUA_TBOOLEAN => Scalar::Boolean(ffi::lua_toboolean(state, index) != 0),
-                ffi::LUA_TNUMBER if ffi::lua_isinteger(state, index) != 0 => {
-                    Scalar::Integer(ffi::lua_tointeger(state, index))
-                }
-                ffi::LUA_TNUMBER => Scalar::Float(ffi::lua_tonumber(state, index)),
-                _ => return None,
-            })
+        unsafe { Scalar::at(self.state, self.index) }
+    }
+
+    #[cold]
+    fn not_data<S: Serializer>(self, out: S) -> Result<S::Ok, S::Error> {
+        // `return pcall(f)` hands the host one of these, and its text is what it stands for.
+        if !self.walk.format.is_json_module()
+            && let Some(text) = unsafe { module_error_text(self.state, self.index) }
+        {
+            return out.serialize_str(&text);
+        }
+        self.refuse(out, &format!("a {} has no such form", self.type_name()))
+    }
+
+    /// An error's value is not refused for one of its parts: the rest may be what matters.
+    #[cold]
+    fn refuse<S: Serializer>(self, out: S, reason: &str) -> Result<S::Ok, S::Error> {
+        match self.walk.format.is_raised() {
+            true => out.serialize_str(&format!("<{}>", self.type_name())),
+            false => Err(S::Error::custom(reason)),
         }
     }
 
@@ -205,44 +207,57 @@ impl<'a> Slot<'a> {
 
     fn table<S: Serializer>(self, out: S) -> Result<S::Ok, S::Error> {
         let identity = unsafe { ffi::lua_topointer(self.state, self.index) };
-        let mut ancestors = self.ancestors.borrow_mut();
+        let mut ancestors = self.walk.ancestors.borrow_mut();
         if ancestors.contains(&identity) {
-            return Err(S::Error::custom(
-                "the table is recursive: it contains itself",
-            ));
+            return self.refuse(out, "the table is recursive: it contains itself");
         }
-        if ancestors.len() >= MAX_DEPTH || unsafe { ffi::lua_checkstack(self.state, 3) } == 0 {
-            return Err(S::Error::custom(format_args!(
-                "tables nest deeper than {MAX_DEPTH}"
-            )));
+        let deepest = match self.walk.format.is_raised() {
+            true => MAX_RAISED_DEPTH,
+            false => MAX_DEPTH,
+        };
+        if ancestors.len() >= deepest || unsafe { ffi::lua_checkstack(self.state, 3) } == 0 {
+            return self.refuse(out, &format!("tables nest deeper than {deepest}"));
         }
         ancestors.push(identity);
         drop(ancestors);
-        let length = unsafe { ffi::lua_rawlen(self.state, self.index) };
-        let written = if (length > 0 || self.is_marked())
- // JSON drops a list's other keys, as in airsl. The host's types get them all.
- && (out.is_human_readable() || self.has_only_positions(length))
-        {
-            self.array(length, out)
-        } else {
-            self.object(out)
+        let written = match self.list_length() {
+            Some(length) => self.array(length, out),
+            None => self.object(out),
         };
-        self.ancestors.borrow_mut().pop();
+        self.walk.ancestors.borrow_mut().pop();
         written
     }
 
-    fn has_only_positions(self, length: usize) -> bool {
-        let key = self.next_free();
+    /// `None` if the table is to be written as a map.
+    fn list_length(self) -> Option<usize> {
+        if let Some(arrival) = unsafe { gaps::arrival(self.state, self.index) }
+            && let Some((last, count)) = self.positions()
+        {
+            return arrival.length_now(last, count);
+        }
+        let length = unsafe { ffi::lua_rawlen(self.state, self.index) };
+        // The `json` module drops a list's other keys, as in airsl. A host gets them all.
+        let is_list = (length > 0 || self.is_marked())
+            && (self.walk.format.is_json_module()
+                || self
+                    .positions()
+                    .is_some_and(|(last, _)| last <= length as u64));
+        is_list.then_some(length)
+    }
+
+    /// The highest key and the number of keys, if each is a position in a list.
+    fn positions(self) -> Option<(u64, u64)> {
+        let (key, mut last, mut count) = (self.next_free(), 0, 0);
         unsafe { ffi::lua_pushnil(self.state) };
         while unsafe { ffi::lua_next(self.state, self.index) } != 0 {
             unsafe { ffi::lua_pop(self.state, 1) };
-            if !matches!(key.scalar(), Some(Scalar::Integer(n)) if (1..=length as i64).contains(&n))
-            {
+            let Some(Scalar::Integer(position @ 1..)) = key.scalar() else {
                 unsafe { ffi::lua_pop(self.state, 1) };
-                return false;
-            }
+                return None;
+            };
+            (last, count) = (last.max(position as u64), count + 1);
         }
-        true
+        Some((last, count))
     }
 
     fn is_marked(self) -> bool {
@@ -261,7 +276,9 @@ impl<'a> Slot<'a> {
         let (mut items, item) = (out.serialize_seq(Some(length))?, self.next_free());
         for position in 1..=length as i64 {
             unsafe { ffi::lua_rawgeti(self.state, self.index, position) };
-            items.serialize_element(&item)?;
+            items
+                .serialize_element(&item)
+                .map_err(|failure| under(Scalar::Integer(position), failure))?;
             unsafe { ffi::lua_pop(self.state, 1) };
         }
         items.end()
@@ -271,12 +288,23 @@ impl<'a> Slot<'a> {
         let (state, top, mut keys) = (self.state, self.next_free(), Vec::with_capacity(8));
         unsafe { ffi::lua_pushnil(state) };
         while unsafe { ffi::lua_next(state, self.index) } != 0 {
-            let refusal =
-                || S::Error::custom(format_args!("a {} cannot be a key", top.type_name()));
-            keys.push(top.scalar().ok_or_else(refusal)?);
+            let Some(key) = top.scalar() else {
+                let reason = format!("a {} cannot be a key", top.type_name());
+                unsafe { ffi::lua_pop(state, 2) };
+                return self.refuse(out, &reason);
+            };
+            keys.push(key);
             unsafe { ffi::lua_pop(state, 1) };
         }
         keys.sort_unstable_by(Scalar::compare);
+        if self.walk.format == Format::JsonForHost
+            && let Some(text) = shared_spelling(&keys)
+        {
+            return Err(S::Error::custom(format_args!(
+                "two keys would both become {}",
+                quoted(&text)
+            )));
+        }
         let mut entries = out.serialize_map(Some(keys.len()))?;
         for key in keys {
             unsafe {
@@ -288,9 +316,27 @@ impl<'a> Slot<'a> {
                 }
                 ffi::lua_rawget(state, self.index);
             }
-            entries.serialize_entry(&key, &top)?;
+            entries
+                .serialize_entry(&key, &top)
+                .map_err(|failure| under(key, failure))?;
             unsafe { ffi::lua_pop(state, 1) };
         }
         entries.end()
     }
+}
+
+/// JSON spells every key as text. This finds the spelling of two of the sorted `keys`.
+fn shared_spelling(keys: &[Scalar]) -> Option<String> {
+    let (others, texts) =
+        keys.split_at(keys.partition_point(|key| !matches!(key, Scalar::Text(_))));
+    if texts.is_empty() {
+        return None;
+    }
+    let mut spellings = others
+        .iter()
+        .filter_map(|key| serde_json::to_string(key).ok());
+    spellings.find(|spelling| {
+        let wanted = Scalar::Text(spelling.as_bytes());
+        texts.binary_search_by(|text| text.compare(&wanted)).is_ok()
+    })
 }

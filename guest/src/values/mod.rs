@@ -3,14 +3,17 @@
 
 mod decode;
 mod encode;
+mod gaps;
+mod key;
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::ffi::c_int;
 
-use mlua::{IntoLuaMulti, LightUserData, Lua, Table, Value, ffi, lua_State};
+use mlua::{IntoLuaMulti, LightUserData, Lua, RegistryKey, Table, Value, ffi, lua_State};
 
 pub use self::decode::{push_each, push_json};
 pub use self::encode::{Format, encode};
+pub use self::key::take_place;
 use crate::failure::error;
 
 /// JSON's `null`.
@@ -19,9 +22,14 @@ pub const NULL: Value = Value::LightUserData(LightUserData(std::ptr::null_mut())
 thread_local! {
     /// The registry index of the metatable that marks a table as an array.
     static ARRAY_MARK: Cell<c_int> = const { Cell::new(0) };
+    /// A place in the registry, through which a value gets from the stack to mlua.
+    static HANDOVER: OnceCell<&'static RegistryKey> = const { OnceCell::new() };
 }
 
 pub fn install(lua: &Lua) -> mlua::Result<()> {
+    gaps::install(lua)?;
+    let handover = Box::leak(Box::new(lua.create_registry_value(false)?));
+    HANDOVER.with(|cell| cell.set(handover).expect("there is one state"));
     let mark = lua.create_table_from([("__metatable", false)])?;
     // SAFETY: the call is protected, and its stack holds the mark.
     unsafe {
@@ -51,6 +59,28 @@ pub unsafe fn string_at<'a>(state: *mut lua_State, index: c_int) -> &'a [u8] {
     }
 }
 
+/// The text of the value at `index`, if it is an error that a module raised. Runs no Lua code.
+unsafe fn module_error_text(state: *mut lua_State, index: c_int) -> Option<String> {
+    let key = HANDOVER.with(|cell| cell.get().copied())?;
+    // SAFETY: the index is valid, and the key is in the registry, so setting it allocates nothing.
+    let value = unsafe {
+        if ffi::lua_type(state, index) != ffi::LUA_TUSERDATA || ffi::lua_checkstack(state, 1) == 0 {
+            return None;
+        }
+        ffi::lua_pushvalue(state, index);
+        ffi::lua_rawseti(state, ffi::LUA_REGISTRYINDEX, key.id().into());
+        let value = crate::state::state().lua.registry_value::<Value>(key);
+        ffi::lua_pushboolean(state, 0);
+        ffi::lua_rawseti(state, ffi::LUA_REGISTRYINDEX, key.id().into());
+        value
+    };
+    let mut cause = value.as_ref().ok()?.as_error()?;
+    while let mlua::Error::CallbackError { cause: inner, .. } = cause {
+        cause = inner;
+    }
+    Some(cause.to_string())
+}
+
 pub fn to_bytes(lua: &Lua, value: impl IntoLuaMulti, format: Format) -> mlua::Result<Vec<u8>> {
     let mut bytes = Ok(Vec::new());
     // SAFETY: the call is protected, and its stack holds the values.
@@ -69,7 +99,11 @@ pub fn from_json(lua: &Lua, operation: &str, text: &str) -> mlua::Result<Value> 
     let mut parsed = Ok(());
     // SAFETY: the call is protected.
     let value = unsafe { lua.exec_raw((), |state| parsed = push_json(state, &mut decoder)) }?;
-    parsed.map_err(|cause| error(format!("{operation}: invalid JSON: {cause}")))?;
+    parsed.map_err(|cause| {
+        // The cause has a line and a column.
+        take_place();
+        error(format!("{operation}: invalid JSON: {cause}"))
+    })?;
     Ok(value)
 }
 
@@ -79,6 +113,11 @@ pub fn from_message_pack(lua: &Lua, bytes: &[u8]) -> mlua::Result<Value> {
     // SAFETY: the call is protected.
     let value =
         unsafe { lua.exec_raw((), |state| parsed = decode::push_one(state, &mut decoder)) }?;
-    parsed.map_err(|cause| error(format!("cannot read the host's answer: {cause}")))?;
+    parsed.map_err(|cause| {
+        error(format!(
+            "cannot read the host's answer: {cause}{}",
+            take_place()
+        ))
+    })?;
     Ok(value)
 }

@@ -8,7 +8,8 @@ fn the_component_imports_only_wasi_and_the_embedders_functions() {
     let [mut imports, exports] = interfaces(&std::fs::read(scratch.path("lua.wasm")).unwrap());
     imports.retain(|name| !is_wasi_without_network(name));
     assert_eq!(imports, ["airsl:wasm/embedder"]);
-    assert_eq!(exports, ["airsl:wasm/sandbox"]);
+    let expected = ["sandbox", "extended", "bulk"].map(|name| format!("airsl:wasm/{name}"));
+    assert_eq!(exports, expected);
 }
 
 #[test]
