@@ -42,8 +42,8 @@ pub use self::base::children::kill_children;
 pub use self::base::reactor::run_with_tokio;
 pub use self::base::text::printable;
 pub use self::base::{
-    AuditRecord, Breach, CancelToken, Error, Excess, Frame, Origin, Outcome, PolicyError, Refusal,
-    ResourceLimits, Result, ScriptError, Usage,
+    AuditRecord, Breach, CancelToken, Error, ErrorReport, Excess, Frame, Origin, Outcome,
+    PolicyError, Refusal, ResourceLimits, Result, ScriptError, Usage, Value, Values, Variadic,
 };
 pub use self::engine::{
     Arguments, Call, Engine, EngineBuilder, HostModule, Lifetime, MODULES, NoPolicy, Plugin,

@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::frame::without_script;
 use super::text::{continued, printable};
-use super::{Frame, advice, split_position};
+use super::{Frame, Value, advice, split_position};
 
 /// A Lua error. Its `Display` is safe for a terminal; its fields are as the script gave them.
 #[derive(Clone, Debug)]
@@ -15,6 +15,9 @@ pub struct ScriptError {
     /// One frame a line, innermost first; empty where there was no stack.
     pub traceback: String,
     pub(crate) refusal: Option<Box<Refusal>>,
+    pub(crate) value: Option<Box<Value>>,
+    /// The script that did not compile. Lua shortens a long name in the message.
+    pub(crate) uncompiled: Option<Box<str>>,
 }
 
 impl ScriptError {
@@ -23,6 +26,8 @@ impl ScriptError {
             message,
             traceback,
             refusal: None,
+            value: None,
+            uncompiled: None,
         }
     }
 
@@ -31,6 +36,33 @@ impl ScriptError {
     /// A replay judges nothing, and so has none.
     pub fn refusal(&self) -> Option<&Refusal> {
         self.refusal.as_deref()
+    }
+
+    /// The table, number or boolean that the script gave to `error`. A string is the `message`.
+    ///
+    /// A part of it that is not data is named, as `"<function>"`. `None` if it takes over 1 MiB.
+    pub fn value(&self) -> Option<&Value> {
+        self.value.as_deref()
+    }
+
+    /// The file and the line at fault.
+    pub(super) fn position(&self) -> Option<(String, u32)> {
+        let stated = split_position(&self.message);
+        if let Some(script) = &self.uncompiled {
+            let after_name = self.message.strip_prefix(&**script);
+            let (_, line, _) = after_name.and_then(split_position).or(stated)?;
+            return Some((script.to_string(), line));
+        }
+        let frames = || {
+            let parsed = self.traceback.lines().filter_map(Frame::parse);
+            parsed.filter_map(|frame| Some((frame.file, frame.line?)))
+        };
+        // `error(message, 2)` blames a caller, and the message then starts with that frame.
+        let blamed = stated.and_then(|(name, line, _)| {
+            frames()
+                .find(|(file, at)| *at == line && file.ends_with(name.trim_start_matches("...")))
+        });
+        blamed.or_else(|| frames().next())
     }
 
     pub(super) fn hide(&mut self, script: &str) {

@@ -5,6 +5,7 @@ mod audit;
 mod cancel;
 pub(crate) mod children;
 mod error;
+mod error_report;
 mod failure;
 mod frame;
 mod limits;
@@ -14,6 +15,7 @@ pub(crate) mod reactor;
 pub(crate) mod text;
 pub(crate) mod tls;
 mod usage;
+pub(crate) mod value;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -21,6 +23,7 @@ pub use self::audit::AuditRecord;
 pub(crate) use self::audit::AuditSink;
 pub use self::cancel::CancelToken;
 pub use self::error::{Error, Result};
+pub use self::error_report::ErrorReport;
 pub use self::failure::{Breach, Refusal, ScriptError};
 pub use self::frame::Frame;
 pub(crate) use self::frame::split_position;
@@ -28,6 +31,7 @@ pub use self::limits::ResourceLimits;
 pub(crate) use self::policy_error::suggestion;
 pub use self::policy_error::{Excess, Origin, PolicyError};
 pub use self::usage::{Outcome, Usage};
+pub use self::value::{Value, Values, Variadic};
 
 /// A panic in another thread leaves these locks' data whole, so poisoning is ignored.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
-use airsl_wasm::{EngineBuilder, Outcome, Profile, Usage};
+use airsl_wasm::{EngineBuilder, ErrorReport, Outcome, Profile, Usage};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde::Serialize;
 
@@ -136,10 +136,11 @@ impl<'a> Accounting<'a> {
         builder
     }
 
-    pub fn write_report(&self, usage: &Usage) -> Result<(), Failure> {
+    pub fn write_report(&self, usage: &Usage, error: Option<&ErrorReport>) -> Result<(), Failure> {
         let object = Report {
             format: REPORT_FORMAT,
             usage,
+            error: error.filter(|_| usage.outcome != Outcome::Ok),
         };
         self.report.iter().try_for_each(|report| {
             report.write(|mut file| {
@@ -148,8 +149,8 @@ impl<'a> Accounting<'a> {
         })
     }
 
-    pub fn close(&self, usage: &Usage) -> Result<(), Failure> {
-        self.write_report(usage)?;
+    pub fn close(&self, usage: &Usage, error: Option<&ErrorReport>) -> Result<(), Failure> {
+        self.write_report(usage, error)?;
         let mut summary = String::new();
         if let Some(flame_graph) = &self.flame_graph {
             let stacks = self.profile.stacks();
@@ -172,6 +173,8 @@ struct Report<'a> {
     format: u32,
     #[serde(flatten)]
     usage: &'a Usage,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<&'a ErrorReport>,
 }
 
 /// Does `work`, which writes to stderr after a run. `None` if it was given up.

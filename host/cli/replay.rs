@@ -52,13 +52,14 @@ pub fn main(args: &Args) -> Finished {
     let usage = replay.runs.last().map(|run| run.usage.clone());
     let error = replay.runs.drain(..).rev().find_map(|run| run.result.err());
     let failure = error.as_ref().map(|error| error.outcome());
+    let report = error.as_ref().map(|error| error.report());
     let code = match replay.divergence {
         Some(divergence) => Failure::new(divergence).report(),
         None => run::conclude(error.map_or(Ok(()), Err), false),
     };
     if let Some(mut usage) = usage {
         usage.outcome = failure.unwrap_or(usage.outcome);
-        accounting.close(&usage)?;
+        accounting.close(&usage, report.as_ref())?;
     }
     Ok(code)
 }

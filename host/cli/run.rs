@@ -49,7 +49,9 @@ pub fn main(args: &Args) -> Finished {
         Ok(prepared) => prepared,
         Err(failure) => {
             // An earlier run's report must not be taken for this one's.
-            accounting.write_report(&Usage::none(Outcome::Error, ResourceLimits::none()))?;
+            let usage = Usage::none(Outcome::Error, ResourceLimits::none());
+            let error = Error::Config(failure.message().into()).report();
+            accounting.write_report(&usage, Some(&error))?;
             return Err(failure);
         }
     };
@@ -76,11 +78,11 @@ pub fn main(args: &Args) -> Finished {
         Ok((engine, script)) => execute(&engine, &script, cancel.as_ref()),
         Err(error) => (Err(error), Usage::none(Outcome::Error, limits)),
     };
-    let fail_open = args.fail_open;
+    let (error, fail_open) = (result.as_ref().err().map(Error::report), args.fail_open);
     let code = accounting::unless_stderr_stalls(&usage, move || conclude(result, fail_open))
         .unwrap_or(ExitCode::FAILURE);
     let saved = if ran { repetition.close() } else { Ok(()) };
-    accounting.close(&usage)?;
+    accounting.close(&usage, error.as_ref())?;
     saved?;
     Ok(code)
 }

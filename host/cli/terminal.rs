@@ -39,6 +39,10 @@ impl Failure {
         Self { speaker, ..self }
     }
 
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+
     pub fn report(self) -> ExitCode {
         // With stderr gone there is nobody left to tell.
         let _ = writeln!(

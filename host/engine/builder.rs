@@ -73,6 +73,13 @@ impl<P> EngineBuilder<P> {
         self
     }
 
+    /// Gives scripts `json.null` for each null in arguments and in host functions' answers, so that
+    /// a map keeps the keys of its nulls. Default: `false`, which gives nil.
+    pub fn keep_nulls(mut self, keep: bool) -> Self {
+        self.options.keep_nulls = keep;
+        self
+    }
+
     /// Sets where the standard streams lead. Default: [`Streams::Captured`].
     pub fn streams(mut self, streams: Streams) -> Self {
         self.options.streams = streams;

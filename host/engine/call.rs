@@ -7,11 +7,10 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::value;
-use crate::base::{CancelToken, Error, Result};
-use crate::sandbox::{Answer, CallSettings, Run, Script, Task};
+use crate::base::{CancelToken, Error, Result, Values, Variadic, value};
+use crate::sandbox::{CallSettings, Run, Script, Task};
 
-/// The arguments of a Lua function: a tuple of up to eight serializable values.
+/// The arguments of a Lua function: a tuple of up to eight serializable values, or a [`Variadic`].
 ///
 /// One argument is written `(value,)`. Wrap bytes in `serde_bytes` to pass them as a string.
 /// Lua has no 128-bit integers: one arrives as a string of its 16 bytes, big-endian.
@@ -33,6 +32,9 @@ macro_rules! tuples_are_arguments {
     };
 }
 tuples_are_arguments!(A B C D E F G H);
+
+impl<T> sealed::Sealed for Variadic<T> {}
+impl<T: Serialize> Arguments for Variadic<T> {}
 
 /// What to run, with the settings of that one call. `T` is the type of its result.
 ///
@@ -153,9 +155,14 @@ impl<T> std::fmt::Debug for Call<T> {
     }
 }
 
-impl Run<Answer> {
+impl Run<Values> {
     pub(crate) fn decode<T: DeserializeOwned>(self) -> Run<T> {
-        let memory_limit = self.usage.limits.memory();
-        self.and_then(|answer| value::decode_answer(&answer, memory_limit))
+        let mut values = Values::NONE;
+        let run = self.and_then(|given| {
+            let first = given.first()?;
+            values = given;
+            Ok(first)
+        });
+        Run { values, ..run }
     }
 }

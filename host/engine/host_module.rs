@@ -7,13 +7,14 @@ use futures::FutureExt;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::value;
+use crate::base::value;
 use crate::sandbox::{HostBody, HostContext, HostFunction, HostResult};
 
 /// A table of Rust functions under the root table.
 ///
-/// A function's argument type is a tuple, to take several Lua arguments, or any other type, to
-/// take the first. Missing arguments are nil, and extra ones are ignored. Every call is audited as
+/// A function's argument type is a tuple, to take several Lua arguments; a
+/// [`Variadic`](crate::Variadic), to take all; or any other type, to take the first.
+/// Missing arguments are nil, and extra ones are ignored. Every call is audited as
 /// `host.call`. A panic fails the run with [`Error::HostPanic`](crate::Error::HostPanic), and the
 /// engine carries on.
 ///
@@ -58,7 +59,7 @@ impl HostModule {
         R: Serialize,
     {
         let call = move |context: HostContext, args: &[u8]| {
-            value::encode_result(&body(&context, decode(&context, args)?)?)
+            encode(&body(&context, decode(&context, args)?)?)
         };
         self.with(
             name,
@@ -82,7 +83,7 @@ impl HostModule {
     {
         let call = move |context: HostContext, args: &[u8]| {
             let started = decode(&context, args).map(|args| body(context, args));
-            async move { value::encode_result(&started?.await?) }.boxed()
+            async move { encode(&started?.await?) }.boxed()
         };
         self.with(name, true, Arc::new(call))
     }
@@ -105,5 +106,10 @@ impl std::fmt::Debug for HostModule {
 }
 
 fn decode<A: DeserializeOwned>(context: &HostContext, args: &[u8]) -> HostResult<A> {
-    value::decode_arguments(args, context.policy().limits().memory())
+    let memory_limit = context.policy().limits().memory();
+    Ok(value::decode_arguments(args, memory_limit)?)
+}
+
+fn encode(result: &impl Serialize) -> HostResult<Vec<u8>> {
+    Ok(value::encode(result)?)
 }

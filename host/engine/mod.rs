@@ -4,7 +4,6 @@ mod builder;
 mod call;
 mod host_module;
 mod plugin;
-mod value;
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -17,11 +16,10 @@ pub use self::builder::{EngineBuilder, NoPolicy};
 pub use self::call::{Arguments, Call};
 pub use self::host_module::HostModule;
 pub use self::plugin::{Lifetime, Plugin};
-use crate::base::{Error, Result, reactor};
+use crate::base::{Error, Result, Values, reactor};
 use crate::policy::Policy;
 use crate::sandbox::{
-    Answer, Blueprint, CallSettings, Checkpoint, Instance, Run, Script, Suspended, Task,
-    is_calling_host,
+    Blueprint, CallSettings, Checkpoint, Instance, Run, Script, Suspended, Task, is_calling_host,
 };
 
 /// The modules that every script has under its root table.
@@ -123,7 +121,7 @@ impl Engine {
         }
     }
 
-    async fn take_turn(&self, task: Result<Task>, settings: CallSettings) -> Result<Run<Answer>> {
+    async fn take_turn(&self, task: Result<Task>, settings: CallSettings) -> Result<Run<Values>> {
         if is_calling_host(&self.blueprint) {
             return Err(Error::Reentry);
         }

@@ -9,10 +9,10 @@ use serde::de::DeserializeOwned;
 use tokio::sync::SemaphorePermit;
 
 use super::{Arguments, Call, Engine, EngineBuilder};
-use crate::base::{Error, Result, lock, reactor};
+use crate::base::{Error, Result, Values, lock, reactor};
 use crate::policy::Policy;
 use crate::sandbox::{
-    Answer, Blueprint, CallSettings, Checkpoint, Instance, Pristine, Run, Script, Task,
+    Blueprint, CallSettings, Checkpoint, Instance, Pristine, Run, Script, Task,
     is_calling_any_host, is_calling_host,
 };
 
@@ -154,7 +154,7 @@ impl Plugin {
         checkpoint: &Checkpoint,
         task: Result<Task>,
         settings: CallSettings,
-    ) -> Result<Run<Answer>> {
+    ) -> Result<Run<Values>> {
         // Each level of such a recursion would get a new budget.
         if is_calling_host(&self.blueprint) {
             return Err(Error::Reentry);
@@ -204,6 +204,7 @@ impl Version {
                 usage,
                 stdout,
                 stderr,
+                ..
             } = run;
             let saved = match result {
                 Ok(_) => instance.save(&pristine).await,
@@ -211,6 +212,7 @@ impl Version {
             };
             Ok(Run {
                 result: saved,
+                values: Values::NONE,
                 usage,
                 stdout,
                 stderr,

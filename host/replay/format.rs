@@ -6,11 +6,12 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use crate::base::text::printable;
+use crate::base::value::{Answer, Values};
 use crate::base::{Breach, Error, Outcome, split_position};
 use crate::policy::parts::Limit;
 use crate::sandbox::journal::{Counters, Question, Written, digest, shortened};
 use crate::sandbox::wit::sandbox::{Request, Settings};
-use crate::sandbox::{Answer, Run, Stop};
+use crate::sandbox::{Run, Stop};
 
 /// How the engine was set up.
 #[derive(Clone, Serialize, Deserialize)]
@@ -19,6 +20,8 @@ pub(super) struct Header {
     pub build: String,
     pub canonical_nans: bool,
     pub settings: Settings,
+    #[serde(default)]
+    pub options: Vec<String>,
     pub fuel_limit: Option<u64>,
     pub output_limit: Option<u64>,
     pub disk_limit: Option<u64>,
@@ -147,14 +150,14 @@ impl From<Halt> for Stop {
 }
 
 impl Ending {
-    pub fn of(run: &Run<Answer>) -> Self {
+    pub fn of(run: &Run<Values>) -> Self {
         let interruption = match (&run.result, run.usage.outcome) {
             (Err(Error::AccountEmpty(_)), _) => Some(Halt::Fuel),
             (_, Outcome::Timeout) => Some(Halt::Timeout),
             (_, Outcome::Cancelled) => Some(Halt::Cancelled),
             _ => None,
         };
-        let result = match &run.result {
+        let result = match run.result.as_ref().map(Values::answer) {
             Ok(Answer::Nothing) => Ok(ByteBuf::new()),
             Ok(Answer::MessagePack(bytes) | Answer::Json(bytes)) => Ok(digest(bytes)),
             Err(error) => Err(error.to_string()),

@@ -5,10 +5,10 @@ use std::sync::{Arc, Mutex};
 
 use super::format::{Ending, Entry, Halt, Step};
 use super::{Divergence, Recording};
-use crate::base::{Result, lock};
+use crate::base::{Result, Values, lock};
 use crate::sandbox::journal::{Journal, Question, Track, Written};
 use crate::sandbox::wit::sandbox::{Request, Settings};
-use crate::sandbox::{Answer, Blueprint, Gate, Run, Stop};
+use crate::sandbox::{Blueprint, Gate, Run, Stop};
 
 /// The instances of a replay run one after another, so one player follows them all.
 pub(super) struct Player {
@@ -57,6 +57,10 @@ impl Journal for Arc<Player> {
         Some(self.recording.header.settings.clone())
     }
 
+    fn options(&self) -> Option<Vec<String>> {
+        Some(self.recording.header.options.clone())
+    }
+
     fn track(&self, _: Option<usize>) -> Box<dyn Track> {
         Box::new(Arc::clone(self))
     }
@@ -71,11 +75,11 @@ impl Track for Arc<Player> {
         }
     }
 
-    fn end(&self, run: &mut Run<Answer>) {
+    fn end(&self, run: &mut Run<Values>) {
         self.compare(&Ending::of(run));
         // It has been compared, and the type that the recorded caller wanted is not known.
-        if let Ok(answer) = &mut run.result {
-            *answer = Answer::Nothing;
+        if let Ok(values) = &mut run.result {
+            *values = Values::NONE;
         }
     }
 

@@ -6,11 +6,11 @@ use serde_bytes::ByteBuf;
 
 use super::Recording;
 use super::format::{Ending, Entry, Header, Step, THIS_BUILD};
-use crate::base::{Error, Result, lock};
+use crate::base::{Error, Result, Values, lock};
 use crate::engine::EngineBuilder;
 use crate::sandbox::journal::{Counters, Journal, Question, Track, Written, encode};
 use crate::sandbox::wit::sandbox::{Request, Settings};
-use crate::sandbox::{Answer, Blueprint, Gate, Run, Stop, settings};
+use crate::sandbox::{Blueprint, Gate, Run, Stop, options, settings};
 
 /// The notes are held in the host's memory, which no limit of the script's covers.
 pub(super) const MAX_BYTES: usize = 256 << 20;
@@ -117,6 +117,7 @@ impl Journal for Recorder {
             build: THIS_BUILD.into(),
             canonical_nans: blueprint.runtime.has_canonical_nans(),
             settings: settings(blueprint),
+            options: options(blueprint),
             fuel_limit: limits.fuel(),
             output_limit: limits.output(),
             disk_limit: limits.disk(),
@@ -125,6 +126,10 @@ impl Journal for Recorder {
     }
 
     fn settings(&self) -> Option<Settings> {
+        None
+    }
+
+    fn options(&self) -> Option<Vec<String>> {
         None
     }
 
@@ -172,7 +177,7 @@ impl Track for Pen {
         );
     }
 
-    fn end(&self, run: &mut Run<Answer>) {
+    fn end(&self, run: &mut Run<Values>) {
         let ending = Ending::of(run);
         let bytes = ending.bytes();
         let _ = self.add(Entry::End(ending), bytes);

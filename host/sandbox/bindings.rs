@@ -14,5 +14,5 @@ wasmtime::component::bindgen!({
 /// The interfaces, under short names.
 pub(crate) mod wit {
     pub(crate) use super::airsl::wasm::*;
-    pub(crate) use super::exports::airsl::wasm::sandbox;
+    pub(crate) use super::exports::airsl::wasm::{extended, sandbox};
 }

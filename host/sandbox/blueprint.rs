@@ -26,6 +26,7 @@ pub(crate) struct Options {
     pub root_table: Option<String>,
     pub streams: Streams,
     pub events: Vec<String>,
+    pub keep_nulls: bool,
     pub account: Option<FuelAccount>,
     pub profile: Option<Profile>,
     pub determinism: Option<Determinism>,

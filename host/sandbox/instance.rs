@@ -11,9 +11,10 @@ use super::host::{self, Carried, MAX_WASI_HANDLES, copy_cap};
 use super::image::Transfer;
 use super::journal::Track;
 use super::meter::{Meter, YIELD_INTERVAL};
+use super::wit::extended::Report;
 use super::wit::sandbox::{self as wit, Ending, Request};
-use super::{Answer, Blueprint, CallSettings, Host, Image, Run, Stop, Task, post_mortem, request};
-use crate::base::{Error, Outcome, ResourceLimits, Result, ScriptError, Usage};
+use super::{Blueprint, CallSettings, Host, Image, Run, Stop, Task, post_mortem, request};
+use crate::base::{Error, Outcome, ResourceLimits, Result, ScriptError, Usage, Values, value};
 
 /// Configuring, saving and restoring are not billed, but a guest cannot make them last for ever.
 const HOUSEKEEPING: ResourceLimits = ResourceLimits::none().with_fuel(Some(10_000_000_000));
@@ -68,10 +69,10 @@ impl Instance {
             store.data_mut().transfer = Transfer::Idle;
             instance.script_name.clone_from(script_name);
         } else {
-            let settings = request::settings(blueprint);
+            let (settings, options) = (request::settings(blueprint), request::options(blueprint));
             let configured = guest
-                .airsl_wasm_sandbox()
-                .call_configure(store, &settings)
+                .airsl_wasm_extended()
+                .call_configure(store, &settings, &options)
                 .await;
             configured.map_err(broken)?.map_err(Error::Config)?;
         }
@@ -111,7 +112,7 @@ impl Instance {
         self.usable
     }
 
-    pub async fn run(&mut self, task: Task, settings: CallSettings) -> Run<Answer> {
+    pub async fn run(&mut self, task: Task, settings: CallSettings) -> Run<Values> {
         let gate = Arc::clone(&self.store.data().gate);
         let blueprint = &gate.blueprint;
         if let Some(script) = task.script() {
@@ -144,6 +145,7 @@ impl Instance {
         let (stdout, stderr) = host.streams.take_captured();
         let mut run = Run {
             result,
+            values: Values::NONE,
             usage: self.finish(),
             stdout,
             stderr,
@@ -190,7 +192,7 @@ impl Instance {
         }
     }
 
-    async fn serve(&mut self, request: &Request) -> Result<Answer> {
+    async fn serve(&mut self, request: &Request) -> Result<Values> {
         // A call with no budget from the start touches nothing, so the state stays.
         if let Err(refusal) = host::refuel(&mut self.store.as_context_mut()) {
             return Err(self.stopped_by(&refusal, String::new()));
@@ -206,7 +208,7 @@ impl Instance {
         let budget = limit.map(|limit| limit.saturating_sub(self.instructions));
         let ended = self
             .guest
-            .airsl_wasm_sandbox()
+            .airsl_wasm_extended()
             .call_run(&mut self.store, request, budget)
             .await;
         self.store
@@ -215,14 +217,15 @@ impl Instance {
             .meter()
             .read_tank(self.store.get_fuel().unwrap_or_default());
         match ended {
-            Ok(outcome) => {
+            Ok(report) => {
+                let outcome = &report.outcome;
                 self.count(outcome.instructions, outcome.peak_memory);
                 self.usable = !matches!(request, Request::Finish)
                     && !matches!(
                         outcome.ending,
                         Ending::OutOfInstructions(_) | Ending::Exited(_)
                     );
-                self.interpret(request, outcome.ending)
+                self.interpret(request, report)
             }
             Err(trap) => {
                 self.usable = false;
@@ -239,16 +242,34 @@ impl Instance {
         self.peak_memory = self.peak_memory.max(peak_memory);
     }
 
-    fn interpret(&self, request: &Request, ending: Ending) -> Result<Answer> {
-        let raised = |wit::ScriptError { message, traceback }| ScriptError::new(message, traceback);
+    fn interpret(&self, request: &Request, report: Report) -> Result<Values> {
+        let memory_limit = self.store.data().gate.blueprint.policy.limits().memory();
+        let raised = |wit::ScriptError { message, traceback }| ScriptError {
+            value: value::decode_raised(&report.raised, memory_limit).map(Box::new),
+            ..ScriptError::new(message, traceback)
+        };
         let mut meter = self.store.data().gate.meter();
         // Wasm checks its fuel only now and then, and may have ended just past the limit.
         if meter.is_overdrawn() {
             return Err(self.stopped(&meter, String::new()).by(Stop::Fuel));
         }
-        Err(match ending {
-            Ending::Returned(bytes) => return Ok(Answer::to(request, bytes)),
-            Ending::SyntaxError(error) => Error::Syntax(raised(error)),
+        Err(match report.outcome.ending {
+            Ending::Returned(bytes) => {
+                let (first, further) = (request::answer_to(request, bytes), report.further_results);
+                return Ok(Values::new(
+                    report.result_count,
+                    first,
+                    further,
+                    memory_limit,
+                ));
+            }
+            Ending::SyntaxError(error) => Error::Syntax(ScriptError {
+                uncompiled: Some(match request {
+                    Request::Check(chunk) => chunk.name.as_str().into(),
+                    _ => self.script_name.as_str().into(),
+                }),
+                ..raised(error)
+            }),
             Ending::RuntimeError(error) => Error::Runtime(raised(error)),
             Ending::Denied(error) => Error::Denied(ScriptError {
                 refusal: self

@@ -41,7 +41,7 @@ use self::image::Image;
 pub(crate) use self::instance::{Checkpoint, Instance, Pristine};
 pub(crate) use self::meter::Stop;
 pub use self::profile::Profile;
-pub(crate) use self::request::{Answer, Task, check_event_name, settings};
+pub(crate) use self::request::{Task, check_event_name, options, settings};
 pub(crate) use self::run::CallSettings;
 pub use self::run::Run;
 pub use self::runtime::{Runtime, RuntimeBuilder};

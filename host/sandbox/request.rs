@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::wit::sandbox::{Chunk, Event, FunctionCall, Grants, Language, Request, Settings};
 use super::{Blueprint, Script};
+use crate::base::value::Answer;
 use crate::base::{Error, Result};
 use crate::policy::LanguageSurface;
 
@@ -21,20 +22,12 @@ pub(crate) enum Task {
     Recorded(Request),
 }
 
-/// What the guest answered, still encoded.
-pub(crate) enum Answer {
-    Nothing,
-    MessagePack(Vec<u8>),
-    Json(Vec<u8>),
-}
-
-impl Answer {
-    pub(super) fn to(request: &Request, bytes: Vec<u8>) -> Self {
-        match request {
-            Request::Eval(_) | Request::Load(_) | Request::Call(_) => Self::MessagePack(bytes),
-            Request::Dispatch(_) => Self::Json(bytes),
-            _ => Self::Nothing,
-        }
+/// The first result of `request`, which the guest has encoded as `bytes`.
+pub(super) fn answer_to(request: &Request, bytes: Vec<u8>) -> Answer {
+    match request {
+        Request::Eval(_) | Request::Load(_) | Request::Call(_) => Answer::MessagePack(bytes),
+        Request::Dispatch(_) => Answer::Json(bytes),
+        _ => Answer::Nothing,
     }
 }
 
@@ -114,6 +107,19 @@ pub(crate) fn check_event_name(name: &str) -> Result<()> {
     Err(Error::Config(format!(
         "invalid event name `{name}`: use up to 64 of a-z, 0-9 and _, starting with a letter"
     )))
+}
+
+/// The names for `extended.configure`.
+pub(crate) fn options(blueprint: &Blueprint) -> Vec<String> {
+    let journal = blueprint.options.journal.as_ref();
+    if let Some(recorded) = journal.and_then(|journal| journal.options()) {
+        return recorded;
+    }
+    let mut names = Vec::new();
+    if blueprint.options.keep_nulls {
+        names.push("keep-nulls".into());
+    }
+    names
 }
 
 pub(crate) fn settings(blueprint: &Blueprint) -> Settings {

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::sync::Arc;
 
 use super::Suspended;
-use crate::base::{Breach, CancelToken, Error, Outcome, ResourceLimits, Result, Usage};
+use crate::base::{Breach, CancelToken, Error, Outcome, ResourceLimits, Result, Usage, Values};
 
 /// The result of a call, with what it used and what it printed.
 #[derive(Debug)]
@@ -13,6 +13,8 @@ use crate::base::{Breach, CancelToken, Error, Outcome, ResourceLimits, Result, U
 pub struct Run<T> {
     /// The value, or why there is none.
     pub result: Result<T>,
+    /// Every result that Lua gave, of which `result` is the first.
+    pub values: Values,
     /// What the call used, whatever its result.
     pub usage: Usage,
     /// Empty unless the streams are [captured](crate::Streams::Captured).
@@ -27,6 +29,7 @@ impl<T> Run<T> {
         let usage = Usage::none(error.outcome(), limits);
         Self {
             result: Err(error),
+            values: Values::NONE,
             usage,
             stdout: Vec::new(),
             stderr: Vec::new(),
@@ -36,6 +39,7 @@ impl<T> Run<T> {
     pub(crate) fn and_then<U>(self, next: impl FnOnce(T) -> Result<U>) -> Run<U> {
         let Self {
             result,
+            values,
             mut usage,
             stdout,
             stderr,
@@ -44,6 +48,7 @@ impl<T> Run<T> {
         usage.outcome = result.as_ref().map_or_else(Error::outcome, |_| Outcome::Ok);
         Run {
             result,
+            values,
             usage,
             stdout,
             stderr,

@@ -6,8 +6,8 @@ mod question;
 
 pub(crate) use self::question::{Counters, Question, Written, digest, encode, shortened};
 use super::wit::sandbox::{Request, Settings};
-use super::{Answer, Blueprint, Gate, Run, Stop};
-use crate::base::Result;
+use super::{Blueprint, Gate, Run, Stop};
+use crate::base::{Result, Values};
 
 /// A recorder or a player, for one engine or plugin.
 pub(crate) trait Journal: Send + Sync {
@@ -17,6 +17,9 @@ pub(crate) trait Journal: Send + Sync {
     /// The settings to give the guest in place of the engine's own.
     fn settings(&self) -> Option<Settings>;
 
+    /// Likewise, the options.
+    fn options(&self) -> Option<Vec<String>>;
+
     /// Follows a new instance. It starts from the state that [`Track::save`] gave `origin` for, if any.
     fn track(&self, origin: Option<usize>) -> Box<dyn Track>;
 }
@@ -25,7 +28,7 @@ pub(crate) trait Journal: Send + Sync {
 pub(crate) trait Track: Send + Sync {
     fn begin(&self, request: &Request, same_budget: bool);
 
-    fn end(&self, run: &mut Run<Answer>);
+    fn end(&self, run: &mut Run<Values>);
 
     /// Notes that the instance's state is being saved, and gives a number to know it by.
     fn save(&self) -> usize;

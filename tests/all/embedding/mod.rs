@@ -9,6 +9,7 @@ mod examples;
 mod host_modules;
 mod plugins;
 mod values;
+mod whole_values;
 
 use std::fmt::Debug;
 use std::time::{Duration, Instant};

@@ -26,19 +26,27 @@ impl Budget {
 
     pub fn message_pack(&self, bytes: &[u8]) -> Result<Value, String> {
         self.read(&mut rmp_serde::Deserializer::from_read_ref(bytes))
+            .map_err(|cause| cause.to_string())
+    }
+
+    pub fn message_pack_list(&self, bytes: &[u8]) -> Result<Vec<Value>, String> {
+        match self.message_pack(bytes)? {
+            Value::Array(items) => Ok(items),
+            _ => Err("the guest sent no array".into()),
+        }
     }
 
     pub fn json(&self, text: &[u8]) -> Result<Value, String> {
         self.read(&mut serde_json::Deserializer::from_slice(text))
+            .map_err(|cause| cause.to_string())
     }
 
-    fn read<'de>(&self, decoder: impl Deserializer<'de>) -> Result<Value, String> {
+    pub fn read<'de, D: Deserializer<'de>>(&self, decoder: D) -> Result<Value, D::Error> {
         Node {
             budget: self,
             depth: 0,
         }
         .deserialize(decoder)
-        .map_err(|cause| cause.to_string())
     }
 
     fn spend<E: Error>(&self, bytes: u64) -> Result<(), E> {
@@ -103,7 +111,9 @@ impl<'de> Visitor<'de> for Node<'_> {
     }
 
     fn visit_u64<E: Error>(self, value: u64) -> Result<Value, E> {
-        i64::try_from(value).map(Value::Integer).map_err(E::custom)
+        i64::try_from(value)
+            .map(Value::Integer)
+            .map_err(|_| E::custom(format_args!("{value} does not fit a Lua integer")))
     }
 
     fn visit_f64<E: Error>(self, value: f64) -> Result<Value, E> {
@@ -116,6 +126,14 @@ impl<'de> Visitor<'de> for Node<'_> {
 
     fn visit_bytes<E: Error>(self, value: &[u8]) -> Result<Value, E> {
         Ok(Value::Bytes(value.into()))
+    }
+
+    fn visit_string<E: Error>(self, value: String) -> Result<Value, E> {
+        Ok(Value::Text(value))
+    }
+
+    fn visit_byte_buf<E: Error>(self, value: Vec<u8>) -> Result<Value, E> {
+        Ok(Value::Bytes(value))
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Value, A::Error> {

@@ -44,7 +44,8 @@ impl Mismatch {
                 Segment::Unknown => f.write_str("[?]"),
             })
         });
-        match shortened(place, MAX_MESSAGE_BYTES).as_str() {
+        // A key that was itself refused has no name, and the place is then its table.
+        match shortened(place, MAX_MESSAGE_BYTES).trim_end_matches("[?]") {
             "" => self.0,
             place => format!("{self} at `{}`", place.trim_start_matches('.')),
         }

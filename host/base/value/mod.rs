@@ -1,5 +1,7 @@
 //! Values on their way between Lua and the embedder's types.
 
+mod data;
+mod lists;
 mod mismatch;
 mod read;
 mod typed;
@@ -7,26 +9,32 @@ mod typed;
 use serde::Serialize;
 use serde::de::{DeserializeOwned, Deserializer};
 
+pub use self::data::Value;
+pub use self::lists::{Values, Variadic};
 use self::mismatch::Mismatch;
 use self::read::Budget;
-use crate::base::{Error, Result};
-use crate::sandbox::{Answer, HostResult};
+pub(super) use self::typed::shared_spelling;
+use super::{Error, Result};
 
-/// A Lua value, as data.
-#[derive(Debug)]
-enum Value {
-    Nil,
-    Boolean(bool),
-    Integer(i64),
-    Float(f64),
-    Text(String),
-    Bytes(Vec<u8>),
-    Array(Vec<Value>),
-    Map(Vec<(Value, Value)>),
+/// A value that the guest gave, still encoded.
+pub(crate) enum Answer {
+    Nothing,
+    MessagePack(Vec<u8>),
+    Json(Vec<u8>),
+}
+
+impl Answer {
+    fn read(&self, budget: &Budget) -> Result<Value, String> {
+        match self {
+            Self::Nothing => Ok(Value::Nil),
+            Self::MessagePack(bytes) => budget.message_pack(bytes),
+            Self::Json(text) => budget.json(text),
+        }
+    }
 }
 
 /// Human-readable, as results are read: an address or an id is text, and not a list of bytes.
-fn encode(value: &impl Serialize) -> Result<Vec<u8>, rmp_serde::encode::Error> {
+pub(crate) fn encode(value: &impl Serialize) -> Result<Vec<u8>, rmp_serde::encode::Error> {
     let mut encoder = rmp_serde::Serializer::new(Vec::with_capacity(128))
         .with_struct_map()
         .with_human_readable();
@@ -45,31 +53,17 @@ pub(crate) fn encode_arguments(args: &impl Serialize) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-pub(crate) fn encode_result(result: &impl Serialize) -> HostResult<Vec<u8>> {
-    Ok(encode(result)?)
-}
-
-pub(crate) fn decode_answer<T: DeserializeOwned>(
-    answer: &Answer,
-    memory_limit: Option<u64>,
-) -> Result<T> {
-    convert(|| match answer {
-        Answer::Nothing => Ok(Value::Nil),
-        Answer::MessagePack(bytes) => Budget::new(memory_limit).message_pack(bytes),
-        Answer::Json(text) => Budget::new(memory_limit).json(text),
-    })
-    .map_err(|cause| Error::Conversion(format!("cannot convert the result: {cause}")))
-}
-
 pub(crate) fn decode_arguments<T: DeserializeOwned>(
     bytes: &[u8],
     memory_limit: Option<u64>,
-) -> HostResult<T> {
-    convert(|| match Budget::new(memory_limit).message_pack(bytes)? {
-        Value::Array(args) => Ok(typed::Arguments(args)),
-        _ => Err("the arguments are not an array".into()),
-    })
-    .map_err(|cause| format!("bad argument: {cause}").into())
+) -> Result<T, String> {
+    let read = || Budget::new(memory_limit).message_pack_list(bytes);
+    convert(|| read().map(typed::Arguments)).map_err(|cause| format!("bad argument: {cause}"))
+}
+
+/// The value of an error. One that cannot be read is left out, as the error itself matters more.
+pub(crate) fn decode_raised(bytes: &[u8], memory_limit: Option<u64>) -> Option<Value> {
+    Budget::new(memory_limit).message_pack(bytes).ok()
 }
 
 /// Keeping track of the place allocates, so it is done only in a second pass after a failure.

@@ -1,0 +1,2 @@
+local function check() error("the caller is wrong", 2) end
+check()
