@@ -63,9 +63,11 @@ function showOutput({ stdout, stderr, usage }: Output & { usage?: Usage }, start
 }
 
 function showValue(value: Value): void {
-  // JSON has no form for these numbers.
-  const spell = (_: string, item: unknown) =>
-    typeof item === "bigint" || (typeof item === "number" && !Number.isFinite(item)) ? String(item) : item;
+  // JSON has no form for a `Map`, nor for these numbers.
+  const spell = (_: string, item: unknown) => {
+    if (item instanceof Map) return [...item];
+    return typeof item === "bigint" || (typeof item === "number" && !Number.isFinite(item)) ? String(item) : item;
+  };
   const text = value === null ? "" : JSON.stringify(value, spell, 2);
   show("value", text.length > SHOWN_BYTES ? `${text.slice(0, SHOWN_BYTES)}…` : text);
 }

@@ -1,4 +1,5 @@
 import type { Output, Usage } from "./options.js";
+import type { Value } from "./values.js";
 
 type Limit = "instructions" | "memory" | "output" | "timeout";
 export type ErrorKind = "syntax" | "runtime" | "denied" | "exit" | "conversion" | "sandbox" | Limit;
@@ -13,9 +14,10 @@ export interface Failure {
 
 export interface Report extends Failure, Output {
   usage?: Usage;
+  value?: Value;
 }
 
-const FRAME = /^\s*(.+?):(\d+): /m;
+const FRAME = /^\s*(.+?):(\d+): /gm;
 
 /** A run that did not return. It carries what the script wrote before. */
 export class LuaError extends Error {
@@ -26,6 +28,8 @@ export class LuaError extends Error {
   /** Where the script was, if that is known. */
   readonly file?: string;
   readonly line?: number;
+  /** The table, number or boolean that the script gave to `error`. */
+  readonly value?: Value;
   readonly stdout: string;
   readonly stderr: string;
   /** Missing if the run was ended from outside. */
@@ -38,7 +42,10 @@ export class LuaError extends Error {
     this.stdout = report.stdout;
     this.stderr = report.stderr;
     this.usage = report.usage;
-    const position = FRAME.exec(report.kind === "syntax" ? report.message : this.traceback);
+    this.value = report.value;
+    const frames = [...(report.kind === "syntax" ? report.message : this.traceback).matchAll(FRAME)];
+    // `error(message, 2)` blames a caller, and the message then starts with that frame.
+    const position = frames.find((frame) => report.message.startsWith(frame[0].trimStart())) ?? frames[0];
     if (position) [this.file, this.line] = [position[1], Number(position[2])];
   }
 }

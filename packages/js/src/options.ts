@@ -23,6 +23,8 @@ export interface Options {
   /** Bytes of stdout and stderr in one run. The default is 16 MiB. */
   outputLimit?: number | null;
   functions?: HostModules;
+  /** Whether `null` arrives in Lua as `json.null`, and not nil, so that an object keeps such keys. */
+  keepNulls?: boolean;
   /** All the variables that scripts see. */
   env?: Record<string, string>;
   /** For `fs`, `io` and `require`, which searches them in order. Only in Node. */
@@ -48,7 +50,10 @@ export interface Output {
 }
 
 export interface Run extends Output {
+  /** The first result. */
   value: Value;
+  /** Every result. Reading it throws a `ConversionError` if one after the first has no JavaScript form. */
+  readonly values: Value[];
   usage: Usage;
 }
 
@@ -60,7 +65,7 @@ export const presets = {
 
 /** Fills in the defaults. A misspelt or malformed limit must not pass for no limit. */
 export function complete(options: Options): Required<Options> {
-  const defaults = { ...presets.confined, outputLimit: 16 << 20, functions: {}, env: {}, directories: [] };
+  const defaults = { ...presets.confined, outputLimit: 16 << 20, functions: {}, keepNulls: false, env: {}, directories: [] };
   const given = Object.entries(options).filter(([, value]) => value !== undefined);
   for (const [name, value] of given) {
     if (!Object.hasOwn(defaults, name)) {

@@ -2,13 +2,14 @@
 import { compile, filesystem } from "#platform";
 
 import { cores } from "../generated/cores.js";
-import type { Outcome, Request } from "../generated/interfaces/airsl-wasm-sandbox.js";
+import type { Report } from "../generated/interfaces/airsl-wasm-extended.js";
+import type { Request } from "../generated/interfaces/airsl-wasm-sandbox.js";
 import { instantiate, type ImportObject, type Root } from "../generated/lua.js";
 import { messageOf, type Failure } from "./errors.js";
+import { HostFunctions } from "./host-functions.js";
 import { complete, type Options } from "./options.js";
 import type { Filesystem } from "./platform.js";
 import type { Ended, Task } from "./task.js";
-import { fromLua, toLua } from "./values.js";
 import { wasi, type Context } from "./wasi.js";
 
 type Modules = Record<string, WebAssembly.Module>;
@@ -31,7 +32,7 @@ interface Running {
 }
 
 export class State {
-  #guest?: Root["sandbox"];
+  #guest?: Root["extended"];
   #running?: Running;
 
   static async create(options: Options): Promise<State> {
@@ -53,9 +54,9 @@ export class State {
     const running: Running = { stdin, write, written: 0 };
     [this.#guest, this.#running] = [undefined, running];
     try {
-      const outcome = guest.run(this.#withRequire(request), wide(this.options.instructionLimit));
-      if (!["out-of-instructions", "exited"].includes(outcome.ending.tag)) this.#guest = guest;
-      return this.#describe(outcome);
+      const report = guest.run(this.#withRequire(request), wide(this.options.instructionLimit));
+      if (!["out-of-instructions", "exited"].includes(report.outcome.ending.tag)) this.#guest = guest;
+      return this.#describe(report);
     } catch (trap) {
       return { failure: running.stop ?? { kind: "sandbox", message: `the sandbox failed: ${messageOf(trap)}` } };
     } finally {
@@ -63,39 +64,26 @@ export class State {
     }
   }
 
-  #start(): Root["sandbox"] {
-    const { language, memoryLimit, instructionLimit, env, functions } = this.options;
-    const callable = new Map<string, (...args: never[]) => unknown>(
-      Object.entries(functions).flatMap(([module, members]) =>
-        Object.entries(members).map(([name, body]) => [`${module}.${name}`, body.bind(members)] as const),
-      ),
-    );
-    const call = (name: string, args: Uint8Array) => {
-      try {
-        const body = callable.get(name);
-        if (!body) throw new Error("there is no such function");
-        return toLua(body(...(fromLua(args) as never[])));
-      } catch (cause) {
-        // A thrown string is the error case of a WIT result; an `Error` would be a trap.
-        throw messageOf(cause);
-      }
-    };
-    const imports = { ...wasi(this.#context()), "airsl:wasm/embedder": { call } };
+  #start(): Root["extended"] {
+    const { language, memoryLimit, instructionLimit, env, keepNulls } = this.options;
+    const functions = new HostFunctions(this.options.functions);
+    const imports = { ...wasi(this.#context()), "airsl:wasm/embedder": { call: functions.call } };
     const core = (name: string) => this.modules[name] as WebAssembly.Module;
-    const { sandbox } = instantiate(core, imports as unknown as ImportObject);
+    const { extended } = instantiate(core, imports as unknown as ImportObject);
     const roots = this.filesystem.preopens.getDirectories().map(([, at]) => at);
     const write = roots.filter((_, index) => this.options.directories[index]?.writable);
-    sandbox.configure({
+    const settings = {
       language,
       rootTable: "airsstack",
       memoryLimit: wide(memoryLimit),
       instructionLimit: wide(instructionLimit),
       grants: { read: roots, write, env: Object.keys(env), run: [], unrestricted: false },
       events: [],
-      functions: [...callable.keys()],
+      functions: functions.names,
       profile: false,
-    });
-    return sandbox;
+    };
+    extended.configure(settings, keepNulls ? ["keep-nulls"] : []);
+    return extended;
   }
 
   #context(): Context {
@@ -135,12 +123,13 @@ export class State {
     return { kind: "memory", message, traceback };
   }
 
-  #describe({ ending, instructions, peakMemory }: Outcome): Ended {
+  #describe({ outcome, resultCount, furtherResults, raised }: Report): Ended {
+    const { ending, instructions, peakMemory } = outcome;
     const usage = { instructions: Number(instructions), peakMemory: Number(peakMemory) };
-    const failed = (failure: Failure) => ({ failure, usage });
+    const failed = (failure: Failure) => ({ failure, raised, usage });
     switch (ending.tag) {
       case "returned":
-        return { answer: ending.val, usage };
+        return { answer: ending.val, resultCount, furtherResults: furtherResults.val, usage };
       case "syntax-error":
         return failed({ kind: "syntax", ...ending.val });
       case "runtime-error":

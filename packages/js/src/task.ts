@@ -2,7 +2,7 @@
 import type { Request } from "../generated/interfaces/airsl-wasm-sandbox.js";
 import { errorFor, messageOf, type Failure } from "./errors.js";
 import type { Output, Run, ScriptOptions, Usage } from "./options.js";
-import { fromLua, toLua } from "./values.js";
+import { pack, unpack, type Value } from "./values.js";
 import type { Stream } from "./wasi.js";
 
 export interface Task {
@@ -10,7 +10,10 @@ export interface Task {
   stdin: Uint8Array;
 }
 
-export type Ended = { answer: Uint8Array; usage: Usage } | { failure: Failure; usage?: Usage };
+/** Values are still MessagePack. Text in place of the further results says why they are not data. */
+export type Ended =
+  | { answer: Uint8Array; resultCount: number; furtherResults: Uint8Array | string; usage: Usage }
+  | { failure: Failure; raised?: Uint8Array; usage?: Usage };
 
 const bytesOf = (data: string | Uint8Array) => (typeof data === "string" ? new TextEncoder().encode(data) : data);
 
@@ -35,7 +38,7 @@ export abstract class Requests<Answer> {
 
   /** Calls a function that `load` kept, or a global one, and gives its first result. */
   call(name: string, ...args: unknown[]): Answer {
-    return this.perform({ request: { tag: "call", val: { name, args: toLua(args) } }, stdin: bytesOf("") });
+    return this.perform({ request: { tag: "call", val: { name, args: pack(args) } }, stdin: bytesOf("") });
   }
 
   #script(tag: "eval" | "execute" | "load", source: string | Uint8Array, options: ScriptOptions = {}): Answer {
@@ -57,6 +60,12 @@ export class Capture {
     this.#text[stream] += this.#decoders[stream].decode(bytes, { stream: true });
   }
 
+  /** Takes text that was decoded elsewhere. */
+  add({ stdout, stderr }: Output): void {
+    this.#text.stdout += stdout;
+    this.#text.stderr += stderr;
+  }
+
   /** What has come since the last time. */
   take(): Output {
     const text = this.#text;
@@ -71,11 +80,30 @@ export class Capture {
 }
 
 export function conclude(ended: Ended, output: Output): Run {
-  if ("failure" in ended) throw errorFor({ ...ended.failure, ...output, usage: ended.usage });
+  if ("failure" in ended) {
+    throw errorFor({ ...ended.failure, ...output, usage: ended.usage, value: raisedValue(ended.raised) });
+  }
+  const { answer, resultCount, furtherResults, usage } = ended;
+  const convert = (encoded: Uint8Array | string, subject: string) => {
+    try {
+      if (typeof encoded === "string") throw new Error(encoded);
+      return unpack(encoded);
+    } catch (cause) {
+      throw errorFor({ kind: "conversion", message: `cannot convert ${subject}: ${messageOf(cause)}`, ...output, usage });
+    }
+  };
+  const value = convert(answer, "the result");
+  let values = resultCount > 1 ? undefined : [value].slice(0, resultCount);
+  const get = () => (values ??= [value, ...(convert(furtherResults, "the results after the first") as Value[])]);
+  // Not enumerable, so that copying or logging a run cannot throw.
+  return Object.defineProperty({ value, ...output, usage } as Run, "values", { get });
+}
+
+function raisedValue(raised?: Uint8Array): Value | undefined {
   try {
-    return { value: fromLua(ended.answer), ...output, usage: ended.usage };
-  } catch (cause) {
-    const message = `cannot convert the result: ${messageOf(cause)}`;
-    throw errorFor({ kind: "conversion", message, ...output, usage: ended.usage });
+    return raised?.length ? unpack(raised) : undefined;
+  } catch {
+    // The script's error matters more, and its message shows the table.
+    return undefined;
   }
 }

@@ -1,10 +1,12 @@
 import { startWorker } from "#platform";
 
 import type { Failure } from "./errors.js";
-import { complete, type Options, type Output, type Run } from "./options.js";
+import { complete, type Options, type Run } from "./options.js";
 import type { Thread } from "./platform.js";
-import { conclude, Requests, type Task } from "./task.js";
-import type { Order, Reply } from "./worker.js";
+import { Ring } from "./ring.js";
+import { Capture, conclude, Requests, type Task } from "./task.js";
+import type { Stream } from "./wasi.js";
+import type { Order, Reply, SetUp } from "./worker.js";
 
 export interface WorkerOptions extends Omit<Options, "functions"> {
   /** Milliseconds for one run, or `null` for no limit. The default is 10,000. */
@@ -18,6 +20,7 @@ const LONGEST_TIMER_MS = 2 ** 31 - 1;
 /** A `Sandbox` in a worker, which a timeout or `close` can end whatever it is doing. Runs take turns. */
 export class WorkerSandbox extends Requests<Promise<Run>> {
   #thread?: Thread;
+  #rings: [Stream, Ring][] = [];
   #listener?: (reply: Reply) => void;
   #queue: Promise<unknown> = Promise.resolve();
   #closed = false;
@@ -33,7 +36,7 @@ export class WorkerSandbox extends Requests<Promise<Run>> {
   }
 
   private constructor(
-    private readonly setUp: Order,
+    private readonly setUp: SetUp,
     private readonly timeout: number | null,
   ) {
     super();
@@ -58,7 +61,11 @@ export class WorkerSandbox extends Requests<Promise<Run>> {
       (reason) => this.#thread === thread && this.#stop({ kind: "sandbox", message: `the sandbox failed: ${reason}` }),
     );
     this.#thread = thread;
-    await this.#ask(this.setUp).catch((cause) => {
+    // Each worker gets its own, as one that was told to end may still write.
+    const [stdout, stderr] = [Ring.allocate(), Ring.allocate()];
+    const memory = stdout && stderr && { stdout, stderr };
+    this.#rings = Object.entries(memory ?? {}).map(([stream, shared]) => [stream as Stream, new Ring(shared)]);
+    await this.#ask({ ...this.setUp, memory }).catch((cause) => {
       this.#terminate();
       throw cause;
     });
@@ -77,17 +84,18 @@ export class WorkerSandbox extends Requests<Promise<Run>> {
   }
 
   async #ask(order: Order): Promise<Run | undefined> {
-    const output: Output = { stdout: "", stderr: "" };
+    const [rings, capture] = [this.#rings, new Capture()];
+    const readRings = () => rings.forEach(([stream, ring]) => capture.write(stream, ring.read()));
     const last = await new Promise<Reply>((resolve) => {
       this.#listener = (reply) => {
-        if (!("output" in reply)) return resolve(reply);
-        output.stdout += reply.output.stdout;
-        output.stderr += reply.output.stderr;
+        readRings();
+        if ("output" in reply) capture.add(reply.output);
+        else if (!("full" in reply)) resolve(reply);
       };
       this.#thread?.send(order);
     });
     if ("refused" in last) throw new Error(last.refused);
-    return "ended" in last ? conclude(last.ended, output) : undefined;
+    return "ended" in last ? conclude(last.ended, capture.finish()) : undefined;
   }
 
   #stop(failure: Failure): void {

@@ -22,7 +22,7 @@ test("a value with no form on the other side is refused", async () => {
   const sandbox = await Sandbox.create();
   const circle = [];
   circle.push(circle);
-  assert.throws(() => sandbox.call("type", new Map()), /Map.* has no Lua form/);
+  assert.throws(() => sandbox.call("type", new Set()), /Set.* has no Lua form/);
   assert.throws(() => sandbox.call("type", 2n ** 63n), /does not fit/);
   assert.throws(() => sandbox.call("type", circle), /contains itself/);
   assert.throws(() => sandbox.eval("return print"), LuaRuntimeError);
@@ -60,6 +60,16 @@ test("a host function cannot re-enter its own sandbox", async () => {
   assert.throws(() => sandbox.execute("airsstack.host.again()"), /already running/);
 });
 
+test("a host function that gives a promise raises in Lua, and its rejection ends nothing", async () => {
+  const late = async () => Promise.reject(new Error("late"));
+  const sandbox = await Sandbox.create({ functions: { host: { late, rows: () => ({ rows: [late(), late()] }) } } });
+  for (const name of ["late", "rows"]) {
+    assert.throws(() => sandbox.call(`airsstack.host.${name}`), { kind: "runtime", message: /cannot wait for a promise/ });
+  }
+  // The runner fails a test during which a rejection goes unhandled.
+  await new Promise(setImmediate);
+});
+
 test("bad options are refused", async () => {
   await assert.rejects(Sandbox.create({ memoryLimt: 1 }), /unknown option `memoryLimt`/);
   await assert.rejects(Sandbox.create({ instructionLimit: -1 }), RangeError);
@@ -93,8 +103,19 @@ test("a worker reaches its directories, and cannot move or remove one", async (c
 test("a timeout ends a library call, keeps the output and leaves the sandbox usable", async (context) => {
   const sandbox = await WorkerSandbox.create({ timeout: 5000 });
   context.after(() => sandbox.close());
-  await assert.rejects(sandbox.execute(`print(1) print(2) ${ENDLESS_MATCH}`), { kind: "timeout", stdout: "1\n2\n" });
+  const script = `for i = 1, 3000 do print(i) end airsstack.stdio.error("last") ${ENDLESS_MATCH}`;
+  const stdout = Array.from({ length: 3000 }, (_, index) => `${index + 1}\n`).join("");
+  await assert.rejects(sandbox.execute(script), { kind: "timeout", stdout, stderr: "last" });
   assert.equal((await sandbox.eval("return 6 * 7")).value, 42);
+});
+
+test("a worker's output arrives whole, however much of it there is", async (context) => {
+  const sandbox = await WorkerSandbox.create({ timeout: null });
+  context.after(() => sandbox.close());
+  for (const count of [500_001, 400_000]) {
+    const { stdout } = await sandbox.execute(`airsstack.stdio.write(("aé€z"):rep(${count}))`);
+    assert.ok(stdout === "aé€z".repeat(count));
+  }
 });
 
 test("closing a worker ends its run and refuses later ones", async () => {

@@ -2,20 +2,22 @@
 
 import contextlib
 import functools
+import itertools
+import json
 import os
-from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from importlib.resources import files
 from types import SimpleNamespace
 from typing import Any
 
-import msgpack
 from wasmtime import Config, Engine, Store, WasiConfig, WasmtimeError
-from wasmtime.component import Component, Linker, Variant
+from wasmtime.component import Component, Func, Linker, Variant
 
+from . import _fork
+from ._bulk import Embedder, Functions, from_piece, to_pieces
+from ._clock import NO_DEADLINE, Clock
 from ._streams import Streams
 from .policy import Policy
-
-Functions = Mapping[str, Callable[..., Any]]
 
 UNLIMITED_FUEL = 2**63 - 1
 
@@ -25,75 +27,103 @@ def record(**fields: Any) -> SimpleNamespace:
     return SimpleNamespace(**{name.replace("_", "-"): value for name, value in fields.items()})
 
 
-def decode(data: bytes) -> Any:
-    return msgpack.unpackb(data, strict_map_key=False) if data else None
-
-
 @functools.cache
-def _compile() -> tuple[Engine, Component]:
+def _compile(timed: bool) -> tuple[Engine, Component, Clock]:
+    """Checking the time slows a script down, so only those with a timeout do it."""
     wasm = files(__package__).joinpath("portable.wasm").read_bytes()
     config = Config()
     config.consume_fuel = True
+    config.epoch_interruption = timed
     config.max_wasm_stack = 1 << 20
+    # A child would wait for the compiler threads of its parent.
+    config.parallel_compilation = not _fork.is_forked()
     # With no usable cache directory, every process compiles.
     with contextlib.suppress(WasmtimeError):
         config.cache = True
     engine = Engine(config)
-    return engine, Component(engine, wasm)
+    return engine, Component(engine, wasm), Clock(engine)
 
 
-class _Embedder:
-    """Serves `embedder.call`. It must not refer to the store, or neither would ever be freed."""
+@dataclass(frozen=True)
+class Report:
+    """What `bulk.run` gives."""
 
-    def __init__(self, functions: Functions) -> None:
-        self._functions = functions
-        self.interruption: BaseException | None = None
-
-    def __call__(self, _store: object, name: str, args: bytes) -> bytes | str:
-        try:
-            return bytes(msgpack.packb(self._functions[name](*decode(args))))
-        except Exception as error:
-            return (str(error) or type(error).__name__).encode(errors="replace").decode()
-        except BaseException as interruption:
-            # Such as KeyboardInterrupt, which cannot pass through wasmtime's frames itself.
-            self.interruption = interruption
-            raise WasmtimeError("interrupted") from None
+    summary: dict[str, Any]
+    answer: bytes
+    further_results: bytes | str
+    """Or why they are not data."""
+    raised: bytes
 
 
 class Instance:
-    def __init__(self, policy: Policy, functions: Functions, streams: Streams) -> None:
-        engine, component = _compile()
+    def __init__(
+        self, policy: Policy, functions: Functions, options: list[str], streams: Streams
+    ) -> None:
+        engine, component, self._clock = _compile(policy.timeout is not None)
+        self._policy = policy
         self.store = Store(engine)
         self.store.set_fuel(UNLIMITED_FUEL)
+        self.store.set_epoch_deadline(NO_DEADLINE)
         self.store.set_wasi(_wasi(policy))
         if policy.memory_limit is not None:
             self.store.set_limits(memory_size=3 * policy.memory_limit + (64 << 20))
 
-        self._embedder = _Embedder(functions)
+        self._embedder = Embedder(functions)
         linker = Linker(engine)
         linker.add_wasip2()
         streams.add_to(linker)
         with linker.root() as root, root.add_instance("airsl:wasm/embedder@0.1.0") as embedder:
             embedder.add_func("call", self._embedder)
         self._instance = linker.instantiate(self.store, component)
+        self._give, self._run, self._take = (
+            self._export("bulk", name) for name in ("give", "run", "take")
+        )
 
-        refusal = self._call("configure", _settings(policy, functions))
+        configure = self._export("extended", "configure")
+        refusal = self._call(configure, _settings(policy, functions), options)
         if refusal is not None:
             raise ValueError(refusal)
 
-    def run(self, request: Variant, instructions: int | None) -> Any:
+    def run(self, request: Variant, data: bytes) -> Report:
+        """`data` is the request's source or arguments."""
         try:
-            return self._call("run", request, instructions)
+            with contextlib.ExitStack() as watchers:
+                if self._policy.timeout is not None:
+                    watchers.enter_context(self._clock.limiting(self.store, self._policy.timeout))
+                if self._policy.directories and _fork.is_forked():
+                    watchers.enter_context(_fork.serving_files())
+                return self._exchange(request, data)
         except WasmtimeError:
             if self._embedder.interruption is not None:
                 raise self._embedder.interruption from None
             raise
 
-    def _call(self, name: str, *args: Any) -> Any:
-        sandbox = self._instance.get_export_index(self.store, "airsl:wasm/sandbox@0.1.0")
-        index = self._instance.get_export_index(self.store, name, sandbox)
+    def _exchange(self, request: Variant, data: bytes) -> Report:
+        pieces = to_pieces(data)
+        last_piece = next(pieces, "")
+        for piece in pieces:
+            self._call(self._give, last_piece)
+            last_piece = piece
+        text, piece = self._call(self._run, request, last_piece, self._policy.instruction_limit)
+
+        summary, taken = json.loads(text), [from_piece(piece)]
+        missing = sum(summary["lengths"]) - len(taken[0])
+        while missing > 0 and (piece := self._call(self._take)):
+            taken.append(from_piece(piece))
+            missing -= len(taken[-1])
+        data = b"".join(taken)
+        answer_end, further_end, _ = itertools.accumulate(summary["lengths"])
+        further = summary.get("further-error") or data[answer_end:further_end]
+        return Report(summary, data[:answer_end], further, data[further_end:])
+
+    def _export(self, interface: str, name: str) -> Func:
+        within = self._instance.get_export_index(self.store, f"airsl:wasm/{interface}@0.1.0")
+        index = self._instance.get_export_index(self.store, name, within)
         function = self._instance.get_func(self.store, index) if index else None
         assert function is not None, "the component is the one that this package was built with"
+        return function
+
+    def _call(self, function: Func, *args: Any) -> Any:
         result = function(self.store, *args)
         function.post_return(self.store)
         return result

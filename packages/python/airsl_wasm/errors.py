@@ -1,7 +1,7 @@
 """The ways that a run can fail."""
 
 import re
-from typing import Literal
+from typing import Any, Literal
 
 from .run import Usage
 
@@ -15,11 +15,16 @@ class LuaError(Exception):
     stdout = b""
     stderr = b""
     usage = Usage(fuel=0)
+    value: Any = None
+    """The table, number or boolean that the script gave to `error`."""
 
     def __init__(self, message: str, traceback: str = "") -> None:
         super().__init__(message)
         self.traceback = traceback
-        position = _POSITION.search(message if self.kind == "syntax" else traceback)
+        frames = list(_POSITION.finditer(message if self.kind == "syntax" else traceback))
+        # `error(message, 2)` blames a caller, and the message then starts with that frame.
+        blamed = (frame for frame in frames if message.startswith(frame[0].lstrip()))
+        position = next(blamed, frames[0] if frames else None)
         self.file = position[1] if position else None
         self.line = int(position[2]) if position else None
 
@@ -65,6 +70,7 @@ _LIMITS = {
     "fuel": "fuel limit of {}",
     "memory": "memory limit of {} bytes",
     "output": "output limit of {} bytes",
+    "timeout": "time limit of {} s",
 }
 
 
@@ -73,8 +79,8 @@ class LimitError(LuaError):
 
     def __init__(
         self,
-        kind: Literal["instructions", "fuel", "memory", "output"],
-        limit: int | None,
+        kind: Literal["instructions", "fuel", "memory", "output", "timeout"],
+        limit: float | None,
         traceback: str = "",
     ) -> None:
         self.kind = kind

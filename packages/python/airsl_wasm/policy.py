@@ -9,6 +9,7 @@ Language = Literal["minimal", "restricted", "full"]
 
 # A negative or oversized number would wrap around on its way to wasmtime.
 _LARGEST_LIMIT = 2**55
+_LONGEST_TIMEOUT = 1e9
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,8 @@ class Policy:
     env: Mapping[str, str] = field(default_factory=dict)
     """All the variables that scripts see."""
     directories: Sequence[Directory] = ()
+    timeout: float | None = None
+    """Seconds for one run. A host function or a file call that is under way finishes first."""
 
     def __post_init__(self) -> None:
         if self.language not in get_args(Language):
@@ -50,6 +53,10 @@ class Policy:
                 continue
             if type(limit) is not int or not 0 < limit <= _LARGEST_LIMIT:
                 raise ValueError(f"{name} must be a whole number from 1 to 2**55, or None")
+        if self.timeout is not None and not (
+            type(self.timeout) in (int, float) and 0 < self.timeout <= _LONGEST_TIMEOUT
+        ):
+            raise ValueError("timeout must be above 0 and at most 1e9 seconds, or None")
 
     @property
     def fuel_limit(self) -> int | None:

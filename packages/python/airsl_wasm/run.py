@@ -1,6 +1,8 @@
 """What a run gives."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 
@@ -20,3 +22,10 @@ class Run:
     stdout: bytes
     stderr: bytes
     usage: Usage
+    _all_values: Callable[[], list[Any]] | None = field(default=None, repr=False, compare=False)
+    """Missing where `value` is the only result."""
+
+    @cached_property
+    def values(self) -> list[Any]:
+        """Every result. Raises `ConversionError` if one after the first has no Python form."""
+        return [self.value] if self._all_values is None else self._all_values()

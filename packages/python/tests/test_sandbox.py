@@ -1,9 +1,25 @@
+import os
+import signal
+import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from airsl_wasm import TRUSTED, DeniedError, Directory, LimitError, LuaRuntimeError, Policy, Sandbox
+
+ENDLESS_MATCH = 'string.find(("a"):rep(200), ("a-"):rep(20) .. "b")'
+
+
+def assert_holds_in_a_child(check):
+    child = os.fork()
+    if child == 0:
+        try:
+            signal.alarm(300)
+            os._exit(0 if check() else 1)
+        finally:
+            os._exit(2)
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 0
 
 
 @pytest.mark.parametrize(
@@ -24,6 +40,53 @@ def test_fuel_ends_a_library_call_and_the_next_run_starts_afresh():
     error = raised.value
     assert (error.kind, error.stdout, error.usage.fuel) == ("fuel", b"go\n", 5_000_000)
     assert sandbox.eval("return kept").value is None
+
+
+def test_a_timeout_ends_a_library_call_and_no_other_sandboxes_run():
+    patient, hasty = (
+        Sandbox(Policy(instruction_limit=None, timeout=seconds)) for seconds in (600, 2)
+    )
+    with ThreadPoolExecutor(1) as pool:
+        waiting = "local start = os.time() repeat until os.time() - start > 3 return 'done'"
+        other = pool.submit(patient.eval, waiting)
+        with pytest.raises(LimitError, match="time limit of 2 s") as raised:
+            hasty.execute(f"kept = 1 print('go') pcall(function() {ENDLESS_MATCH} end)")
+        assert (raised.value.kind, raised.value.stdout) == ("timeout", b"go\n")
+        assert other.result().value == "done"
+    assert hasty.eval("return kept").value is None
+
+
+def test_a_forked_child_reads_files_through_old_and_new_sandboxes(tmp_path):
+    (tmp_path / "f").write_text("tea")
+    policy = Policy(directories=[Directory(tmp_path, "/in")])
+    old = Sandbox(policy)
+    old.execute("kept = airsstack.fs.read('/in/f')")
+
+    def check():
+        source = "return airsstack.fs.read('/in/f'), kept"
+        runs = [sandbox.eval(source) for sandbox in (old, Sandbox(policy))]
+        return [run.values for run in runs] == [["tea", "tea"], ["tea", None]]
+
+    assert_holds_in_a_child(check)
+
+
+def test_a_forked_child_takes_over_a_sandbox_that_another_thread_was_running():
+    entered, released = threading.Event(), threading.Event()
+    functions = {"host.wait": lambda: (entered.set(), released.wait())}
+    sandbox = Sandbox(Policy(fuel=None, timeout=2), functions=functions)
+
+    def check():
+        with pytest.raises(LimitError, match="time limit"):
+            sandbox.execute(ENDLESS_MATCH)
+        return sandbox.eval("return 6 * 7").value == 42
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(sandbox.call, "airsstack.host.wait")
+        try:
+            assert entered.wait(300)
+            assert_holds_in_a_child(check)
+        finally:
+            released.set()
 
 
 def test_usage_grows_with_the_work():
@@ -85,6 +148,8 @@ def test_a_dropped_sandbox_is_freed():
 def test_bad_settings_are_refused(tmp_path):
     with pytest.raises(ValueError, match="memory_limit must be"):
         Policy(memory_limit=-1)
+    with pytest.raises(ValueError, match="timeout must be"):
+        Policy(timeout=float("nan"))
     with pytest.raises(ValueError, match="language must be"):
         Policy(language="most")
     with pytest.raises(ValueError, match="is not named"):

@@ -1,0 +1,47 @@
+"""Values as MessagePack, to Lua and back."""
+
+from typing import Any
+
+import msgpack
+
+
+def pack(value: Any) -> bytes:
+    return bytes(msgpack.packb(value))
+
+
+def unpack(data: bytes) -> Any:
+    """No bytes are `None`. Raises `ValueError` for a table that no `dict` can hold."""
+    if not data:
+        return None
+    try:
+        return msgpack.unpackb(data, strict_map_key=False, object_pairs_hook=_whole_dict)
+    except _KeysMerge:
+        table = msgpack.unpackb(data, strict_map_key=False, object_pairs_hook=tuple)
+        raise ValueError(_describe_merge(table)) from None
+
+
+class _KeysMerge(Exception):
+    """Python takes `True` for 1 and `False` for 0, and Lua does not."""
+
+
+def _whole_dict(entries: list[tuple[Any, Any]]) -> dict[Any, Any]:
+    table = dict(entries)
+    if len(table) < len(entries):
+        raise _KeysMerge
+    return table
+
+
+def _describe_merge(root: Any) -> str:
+    """Each table is a tuple of its entries here. Tables nest too deep for recursion."""
+    waiting = [("", root)]
+    while True:
+        path, value = waiting.pop()
+        seen: dict[Any, Any] = {}
+        for key, item in enumerate(value, 1) if isinstance(value, list) else value:
+            if key in seen:
+                place = f" at `{path.removeprefix('.')}`" if path else ""
+                return f"the keys {seen[key]!r} and {key!r} are the same in Python{place}"
+            seen[key] = key
+            if isinstance(item, list | tuple):
+                step = f".{key[:64]}" if isinstance(key, str) else f"[{key!r:.64}]"
+                waiting.append(((path + step)[:512], item))
