@@ -28,6 +28,8 @@ mod sandbox;
 mod engine;
 
 mod extension;
+#[cfg(any(feature = "worker", feature = "service"))]
+mod hosting;
 mod plumbing;
 pub mod portable;
 pub mod replay;
@@ -36,6 +38,8 @@ pub mod replay;
 pub mod agents;
 #[cfg(feature = "events")]
 pub mod events;
+#[cfg(feature = "worker")]
+pub mod worker;
 
 pub use self::base::advice::name_flags;
 pub use self::base::children::kill_children;
@@ -58,6 +62,7 @@ pub use self::policy::{
     TenantDirectory, units,
 };
 pub use self::sandbox::{
-    FuelAccount, HostContext, HostResult, Profile, Run, Runtime, RuntimeBuilder, Script, Streams,
+    FuelAccount, HostContext, HostResult, OutputStream, Profile, Run, Runtime, RuntimeBuilder,
+    Script, Streams,
 };
 pub use self::store::kv;

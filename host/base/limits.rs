@@ -129,10 +129,9 @@ impl Serialize for ResourceLimits {
         fields.serialize_field("memory", &self.memory)?;
         fields.serialize_field("instructions", &self.instructions)?;
         fields.serialize_field("fuel", &self.fuel())?;
-        fields.serialize_field(
-            "timeout_ms",
-            &self.timeout.map(|timeout| timeout.as_millis()),
-        )?;
+        // Not every format has 128-bit integers.
+        let milliseconds = |time: Duration| u64::try_from(time.as_millis()).unwrap_or(u64::MAX);
+        fields.serialize_field("timeout_ms", &self.timeout.map(milliseconds))?;
         fields.serialize_field("output", &self.output)?;
         fields.serialize_field("disk", &self.disk)?;
         fields.end()

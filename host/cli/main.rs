@@ -24,6 +24,8 @@ mod signals;
 mod terminal;
 mod test;
 mod types;
+#[cfg(feature = "worker")]
+mod worker;
 
 use std::process::ExitCode;
 
@@ -65,6 +67,9 @@ enum Command {
     /// Inspect and run Lua-configured agents
     #[cfg(feature = "agents")]
     Agent(Box<agent::Args>),
+    /// Run engines for a program in another language, over stdin and stdout
+    #[cfg(feature = "worker")]
+    Worker(worker::Args),
     /// Turn a script into a WASI command component
     Pack(Box<pack::Args>),
     /// Write the portable component, for other wasm hosts
@@ -76,8 +81,13 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    airsl_wasm::name_flags(flags::BY_SETTING);
     let cli = Cli::parse_from(run_arguments::regroup(std::env::args_os().collect()));
+    match cli.command {
+        // Its users have no flags to be advised of.
+        #[cfg(feature = "worker")]
+        Command::Worker(_) => {}
+        _ => airsl_wasm::name_flags(flags::BY_SETTING),
+    }
     let finished = match cli.command {
         Command::Run(args) => run::main(&args),
         Command::Test(args) => test::main(&args),
@@ -91,6 +101,8 @@ fn main() -> ExitCode {
         Command::Events(args) => events::main(&args),
         #[cfg(feature = "agents")]
         Command::Agent(args) => agent::main(&args),
+        #[cfg(feature = "worker")]
+        Command::Worker(args) => worker::main(&args),
         Command::Pack(args) => pack::main(&args),
         Command::Component(args) => component::main(&args),
         Command::Types(args) => types::main(&args),

@@ -10,8 +10,8 @@ use crate::base::{AuditRecord, Error, ResourceLimits, Result, reactor};
 use crate::policy::Policy;
 use crate::sandbox::journal::Journal;
 use crate::sandbox::{
-    Additions, Blueprint, Determinism, FuelAccount, Options, Profile, Runtime, Script, Streams,
-    check_event_name,
+    Additions, Blueprint, Determinism, FuelAccount, Options, OutputStream, Profile, Runtime,
+    Script, Streams, check_event_name,
 };
 use crate::store::kv::Store;
 
@@ -83,6 +83,15 @@ impl<P> EngineBuilder<P> {
     /// Sets where the standard streams lead. Default: [`Streams::Captured`].
     pub fn streams(mut self, streams: Streams) -> Self {
         self.options.streams = streams;
+        self
+    }
+
+    /// Shows `watcher` the captured output as it is written. If it fails, so does the script's write.
+    pub fn watch_output(
+        mut self,
+        watcher: impl Fn(OutputStream, &[u8]) -> io::Result<()> + Send + Sync + 'static,
+    ) -> Self {
+        self.options.output_watcher = Some(Arc::new(watcher));
         self
     }
 
@@ -181,6 +190,17 @@ impl EngineBuilder {
 
     pub(crate) fn limits(&self) -> ResourceLimits {
         self.policy.limits()
+    }
+
+    #[cfg(any(feature = "worker", feature = "service"))]
+    pub(crate) fn chosen_policy(&self) -> &Policy {
+        &self.policy
+    }
+
+    #[cfg(any(feature = "worker", feature = "service"))]
+    pub(crate) fn has_host_module(&self, name: &str) -> bool {
+        let mut functions = self.additions.functions.keys();
+        functions.any(|function| function.split('.').next() == Some(name))
     }
 
     /// Says that the policy was narrowed by the extension's manifest in `file`.

@@ -305,13 +305,7 @@ impl Terms {
                 name: name.into(),
                 reason,
             })?;
-        let script = Script::from_file(&manifest.entry_file)
-            .map_err(|error| ExtensionError::Failed {
-                name: name.into(),
-                error,
-            })?
-            .with_name(format!("{name}/{}", manifest.entry()))
-            .with_root(Path::new(".").join(directory));
+        let script = entry_script(&manifest, directory)?;
         let policy = negotiation.policy();
         let mut builder = Engine::builder()
             .policy(policy.clone())
@@ -326,6 +320,21 @@ impl Terms {
         let builder = builder.with_manifest(&directory.join(Manifest::FILE));
         Ok((manifest, negotiation, builder, script))
     }
+}
+
+pub(super) fn entry_script(
+    manifest: &Manifest,
+    directory: &Path,
+) -> Result<Script, ExtensionError> {
+    let name = manifest.name();
+    let script =
+        Script::from_file(&manifest.entry_file).map_err(|error| ExtensionError::Failed {
+            name: name.into(),
+            error,
+        })?;
+    Ok(script
+        .with_name(format!("{name}/{}", manifest.entry()))
+        .with_root(Path::new(".").join(directory)))
 }
 
 impl fmt::Debug for ExtensionHost {

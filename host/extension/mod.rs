@@ -5,6 +5,8 @@ mod error;
 mod host;
 mod loaded;
 mod manifest;
+#[cfg(any(feature = "worker", feature = "service"))]
+mod narrow;
 mod negotiation;
 
 pub use self::approver::{Approver, DenyAll, ManifestApprover};
@@ -12,4 +14,6 @@ pub use self::error::ExtensionError;
 pub use self::host::{ExtensionHost, LoadReport};
 pub use self::loaded::{Extension, Load};
 pub use self::manifest::Manifest;
+#[cfg(any(feature = "worker", feature = "service"))]
+pub(crate) use self::narrow::narrow;
 pub use self::negotiation::{Ceiling, Negotiation, Requested, Verdict};

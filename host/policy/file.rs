@@ -94,15 +94,26 @@ fn load_below(
     variables: &Variables,
     chain: &mut Vec<PathBuf>,
 ) -> Result<LoadedPolicy, PolicyError> {
-    let text = read_text("policy", path)?;
-    let (document, file) = parse(path, &text)?;
+    let mut loaded = load_text(path, &read_text("policy", path)?, variables, chain)?;
+    loaded.files.push(path.into());
+    Ok(loaded)
+}
+
+/// Reads `text` as if it were the file at `path`.
+pub(super) fn load_text(
+    path: &Path,
+    text: &str,
+    variables: &Variables,
+    chain: &mut Vec<PathBuf>,
+) -> Result<LoadedPolicy, PolicyError> {
+    let (document, file) = parse(path, text)?;
     let reader = Reader {
         document: &document,
         variables,
     };
     chain.push(real(path));
     let extends = file.extends.as_deref().unwrap_or(CONFINED.name);
-    let mut base = if let Some(preset) = Preset::named(Path::new(extends)) {
+    let base = if let Some(preset) = Preset::named(Path::new(extends)) {
         let mut base = preset.get().clone();
         base.policy.child_environment = ChildEnvironment::Granted;
         base.origins.remove(CHILD_ENV);
@@ -114,7 +125,6 @@ fn load_below(
             .map_err(|reason| document.invalid("extends", reason))?;
         load_below(&parent, variables, chain)?
     };
-    base.files.push(path.into());
     apply(base, &reader, &file)
 }
 

@@ -112,7 +112,34 @@ impl PolicyLoader {
         overrides: impl FnOnce(Policy) -> Policy,
     ) -> Result<LoadedPolicy, PolicyError> {
         let source = source.as_ref();
-        let mut loaded = read(source, &self.variables()?)?;
+        self.finish(source, read(source, &self.variables()?)?, overrides)
+    }
+
+    /// Loads `text` as if it were the policy file at `path`, which need not exist.
+    ///
+    /// Its relative paths start in that file's directory, and messages name that file.
+    pub fn load_text(
+        &self,
+        path: impl AsRef<Path>,
+        text: &str,
+    ) -> Result<LoadedPolicy, PolicyError> {
+        let path = path.as_ref();
+        let loaded = file::load_text(path, text, &self.variables()?, &mut Vec::new())?;
+        self.finish(path, loaded, |policy| policy)
+    }
+
+    /// Whether [`load`](Self::load) takes `source` for a preset, and not for a file.
+    pub fn is_preset(source: impl AsRef<Path>) -> bool {
+        Preset::named(source.as_ref()).is_some()
+    }
+
+    /// Applies the overrides and the ceilings to what was read from `source`.
+    fn finish(
+        &self,
+        source: &Path,
+        mut loaded: LoadedPolicy,
+        overrides: impl FnOnce(Policy) -> Policy,
+    ) -> Result<LoadedPolicy, PolicyError> {
         let ceilings = self.load_ceilings()?;
         ceilings
             .iter()

@@ -1,5 +1,6 @@
 //! Everything about an engine that is fixed before it runs.
 
+use std::io;
 use std::sync::Arc;
 
 use super::gate::{Additions, Rules};
@@ -20,11 +21,23 @@ pub enum Streams {
     Inherited,
 }
 
+/// One of the two streams that a script writes to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OutputStream {
+    /// Standard output.
+    Stdout,
+    /// Standard error.
+    Stderr,
+}
+
+type OutputWatcher = dyn Fn(OutputStream, &[u8]) -> io::Result<()> + Send + Sync;
+
 /// The settings that give a script no authority. Those that do are [`Additions`].
 #[derive(Clone, Default)]
 pub(crate) struct Options {
     pub root_table: Option<String>,
     pub streams: Streams,
+    pub output_watcher: Option<Arc<OutputWatcher>>,
     pub events: Vec<String>,
     pub keep_nulls: bool,
     pub account: Option<FuelAccount>,

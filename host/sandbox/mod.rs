@@ -27,8 +27,8 @@ mod suspended;
 
 pub use self::account::FuelAccount;
 pub(crate) use self::bindings::{GuestPre, wit};
-pub use self::blueprint::Streams;
 pub(crate) use self::blueprint::{Blueprint, Options};
+pub use self::blueprint::{OutputStream, Streams};
 use self::cost::*;
 pub use self::determinism::Determinism;
 pub(crate) use self::gate::{Additions, Fault, Gate};

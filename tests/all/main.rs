@@ -19,3 +19,5 @@ mod policy;
 mod portable;
 mod reproducible;
 mod support;
+#[cfg(feature = "worker")]
+mod worker;

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use super::descriptor;
 use crate::base::lock;
-use crate::sandbox::{BYTE, Gate, Stop, Streams, per};
+use crate::sandbox::{BYTE, Gate, OutputStream, Stop, Streams, per};
 
 const READ_BYTES: usize = 64 * 1024;
 
@@ -86,12 +86,24 @@ impl StandardStreams {
         let written = if self.are_inherited() {
             descriptor::write(&self.gate, stream.descriptor(), allowed).await?
         } else {
-            Ok(self.capture(stream, allowed)?)
+            self.capture(stream, allowed)?;
+            self.show_watcher(stream, allowed)
         };
         if allowed.len() < bytes.len() {
             return Err(self.gate.meter().stop(Stop::Output));
         }
         Ok(written)
+    }
+
+    fn show_watcher(&self, stream: Stream, bytes: &[u8]) -> io::Result<()> {
+        let stream = match stream {
+            Stream::Stderr => OutputStream::Stderr,
+            _ => OutputStream::Stdout,
+        };
+        match &self.gate.blueprint.options.output_watcher {
+            Some(watcher) if !bytes.is_empty() => watcher(stream, bytes),
+            _ => Ok(()),
+        }
     }
 
     fn capture(&self, stream: Stream, bytes: &[u8]) -> Result<(), Stop> {
