@@ -1,8 +1,10 @@
 import type { Output, Usage } from "./options.js";
 import type { Value } from "./values.js";
 
-type Limit = "instructions" | "memory" | "output" | "timeout";
-export type ErrorKind = "syntax" | "runtime" | "denied" | "exit" | "conversion" | "sandbox" | Limit;
+type Limit = "instructions" | "memory" | "output" | "timeout" | "fuel" | "account" | "disk";
+export type ErrorKind = "syntax" | "runtime" | "denied" | "exit" | "conversion" | "sandbox" | Limit | EngineKind;
+/** Only the engines of `airsl-wasm/node` have these. */
+type EngineKind = "cancelled" | "config" | "policy" | "unreadable" | "recording" | "busy" | "reentry" | "protocol" | "worker";
 
 /** A failure as plain data, which can leave a worker. */
 export interface Failure {
@@ -90,7 +92,7 @@ export class SandboxError extends LuaError {
   override name = "SandboxError";
 }
 
-const CLASSES: Record<ErrorKind, typeof LuaError> = {
+const CLASSES: Partial<Record<ErrorKind, typeof LuaError>> = {
   syntax: LuaSyntaxError,
   runtime: LuaRuntimeError,
   denied: DeniedError,
@@ -101,10 +103,13 @@ const CLASSES: Record<ErrorKind, typeof LuaError> = {
   memory: LimitError,
   output: LimitError,
   timeout: LimitError,
+  fuel: LimitError,
+  account: LimitError,
+  disk: LimitError,
 };
 
 export function errorFor(report: Report): LuaError {
-  return new CLASSES[report.kind](report);
+  return new (CLASSES[report.kind] ?? SandboxError)(report);
 }
 
 export function messageOf(thrown: unknown): string {

@@ -99,7 +99,7 @@ export function conclude(ended: Ended, output: Output): Run {
   return Object.defineProperty({ value, ...output, usage } as Run, "values", { get });
 }
 
-function raisedValue(raised?: Uint8Array): Value | undefined {
+export function raisedValue(raised?: Uint8Array): Value | undefined {
   try {
     return raised?.length ? unpack(raised) : undefined;
   } catch {
