@@ -222,11 +222,11 @@ fn a_file_that_is_not_this_releases_store_is_refused_and_left_alone() {
             .unwrap()
     };
     printed(&scratch, &STORE, "kv.set('k', 'v')");
-    execute("state.db", "PRAGMA user_version = 2");
+    execute("state.db", "PRAGMA user_version = 3");
     execute("other.db", "CREATE TABLE mine (x)");
     scratch.write("notes.txt", "These are somebody's notes.");
     for (file, problem) in [
-        ("state.db", "schema version 2"),
+        ("state.db", "schema version 3"),
         ("other.db", "another program's database"),
         ("notes.txt", "not a database"),
     ] {

@@ -4,27 +4,17 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
 
 use async_trait::async_trait;
-use rusqlite::{Connection, OptionalExtension, params};
 use tokio::sync::OnceCell;
 
+use super::namespace::{Namespace, SCHEMA, Trouble};
 use super::{Store, StoreError};
 use crate::base::paths::resolve_root;
 use crate::base::{lock, reactor};
 use crate::policy::KvGrant;
-use crate::store::database::{Database, DatabaseError, Schema};
-
-const SCHEMA: Schema = Schema {
-    application_id: i32::from_be_bytes(*b"AIKV"),
-    steps: &["
-    CREATE TABLE entries (
-        namespace TEXT NOT NULL, key TEXT NOT NULL, value BLOB NOT NULL,
-        PRIMARY KEY (namespace, key)
-    ) STRICT;
-    CREATE TABLE namespaces (namespace TEXT PRIMARY KEY, bytes INTEGER NOT NULL) STRICT;"],
-    mode: 0o600,
-};
+use crate::store::database::{Database, DatabaseError};
 
 /// A [`Store`] in one file, which any number of engines and processes can share.
 ///
@@ -33,16 +23,6 @@ const SCHEMA: Schema = Schema {
 pub struct SqliteStore {
     path: PathBuf,
     database: Arc<OnceCell<Database>>,
-}
-
-#[derive(Debug, thiserror::Error)]
-enum Trouble {
-    #[error(transparent)]
-    Sqlite(#[from] rusqlite::Error),
-    #[error(transparent)]
-    Database(#[from] DatabaseError),
-    #[error(transparent)]
-    Refused(#[from] StoreError),
 }
 
 impl SqliteStore {
@@ -72,18 +52,52 @@ impl SqliteStore {
 
     async fn read<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&Connection) -> Result<T, Trouble> + Send + 'static,
+        grant: &KvGrant,
+        work: impl FnOnce(&Namespace) -> Result<T, Trouble> + Send + 'static,
     ) -> Result<T, StoreError> {
-        let done = async { self.database().await?.read(work).await };
+        let grant = grant.clone();
+        let done = async {
+            self.database()
+                .await?
+                .read(move |connection| work(&Namespace::new(connection, &grant)))
+                .await
+        };
         done.await.map_err(|trouble| self.explain(trouble))
     }
 
+    /// Runs `work` on a namespace that has no expired keys.
     async fn write<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&Connection) -> Result<T, Trouble> + Send + 'static,
+        grant: &KvGrant,
+        work: impl FnOnce(&Namespace) -> Result<T, Trouble> + Send + 'static,
     ) -> Result<T, StoreError> {
-        let done = async { self.database().await?.write(work).await };
-        done.await.map_err(|trouble| self.explain(trouble))
+        let grant = grant.clone();
+        let change = move |connection: &rusqlite::Connection| {
+            let namespace = Namespace::new(connection, &grant);
+            namespace.remove_expired()?;
+            match work(&namespace) {
+                // Committed all the same, or a script could have that removal done over and over.
+                Err(Trouble::Refused(refusal)) => Ok(Err(refusal)),
+                answer => answer.map(Ok),
+            }
+        };
+        let done = async { self.database().await?.write(change).await };
+        done.await.map_err(|trouble| self.explain(trouble))?
+    }
+
+    /// Says whether the key was there.
+    async fn replace(
+        &self,
+        grant: &KvGrant,
+        key: &str,
+        value: Option<&[u8]>,
+        ttl: Option<Duration>,
+    ) -> Result<bool, StoreError> {
+        let (key, value) = (key.to_owned(), value.map(<[u8]>::to_vec));
+        self.write(grant, move |namespace| {
+            namespace.replace(&key, value.as_deref(), ttl)
+        })
+        .await
     }
 
     fn explain(&self, trouble: Trouble) -> StoreError {
@@ -95,72 +109,20 @@ impl SqliteStore {
     }
 }
 
-fn value(connection: &Connection, grant: &KvGrant, key: &str) -> Result<Option<Vec<u8>>, Trouble> {
-    let mut query =
-        connection.prepare_cached("SELECT value FROM entries WHERE namespace = ? AND key = ?")?;
-    Ok(query
-        .query_row([&grant.namespace, key], |row| row.get(0))
-        .optional()?)
-}
-
-/// Sets or removes an entry, and keeps the namespace's total. Says whether the key was there.
-fn replace(
-    connection: &Connection,
-    grant: &KvGrant,
-    key: &str,
-    value: Option<&[u8]>,
-) -> Result<bool, Trouble> {
-    let namespace = grant.namespace.as_str();
-    let old: Option<i64> = connection
-        .prepare_cached("SELECT length(value) FROM entries WHERE namespace = ? AND key = ?")?
-        .query_row([namespace, key], |row| row.get(0))
-        .optional()?;
-    let size = |length: Option<i64>| length.map_or(0, |length| length + key.len() as i64);
-    let growth = size(value.map(|value| value.len() as i64)) - size(old);
-    if growth != 0 {
-        let total: i64 = connection
-            .prepare_cached(
-                "INSERT INTO namespaces VALUES (?1, ?2)
-                 ON CONFLICT DO UPDATE SET bytes = bytes + ?2 RETURNING bytes",
-            )?
-            .query_row(params![namespace, growth], |row| row.get(0))?;
-        // A namespace whose quota was lowered can still shrink.
-        if let Some(quota) = grant
-            .quota
-            .filter(|&quota| growth > 0 && total as u64 > quota)
-        {
-            return Err(StoreError::Quota(quota).into());
-        }
-    }
-    match value {
-        Some(value) => connection
-            .prepare_cached("INSERT OR REPLACE INTO entries VALUES (?, ?, ?)")?
-            .execute(params![namespace, key, value])?,
-        None => connection
-            .prepare_cached("DELETE FROM entries WHERE namespace = ? AND key = ?")?
-            .execute([namespace, key])?,
-    };
-    Ok(old.is_some())
-}
-
 #[async_trait]
 impl Store for SqliteStore {
     async fn get(&self, grant: &KvGrant, key: &str) -> Result<Option<Vec<u8>>, StoreError> {
-        let (grant, key) = (grant.clone(), key.to_owned());
-        self.read(move |connection| value(connection, &grant, &key))
+        let key = key.to_owned();
+        self.read(grant, move |namespace| namespace.value(&key))
             .await
     }
 
     async fn set(&self, grant: &KvGrant, key: &str, value: &[u8]) -> Result<(), StoreError> {
-        let (grant, key, value) = (grant.clone(), key.to_owned(), value.to_vec());
-        self.write(move |connection| replace(connection, &grant, &key, Some(&value)).map(drop))
-            .await
+        self.replace(grant, key, Some(value), None).await.map(drop)
     }
 
     async fn delete(&self, grant: &KvGrant, key: &str) -> Result<bool, StoreError> {
-        let (grant, key) = (grant.clone(), key.to_owned());
-        self.write(move |connection| replace(connection, &grant, &key, None))
-            .await
+        self.replace(grant, key, None, None).await
     }
 
     async fn keys(
@@ -170,33 +132,70 @@ impl Store for SqliteStore {
         after: &str,
         most: usize,
     ) -> Result<Vec<String>, StoreError> {
-        let [namespace, prefix, after] = [&grant.namespace, prefix, after].map(str::to_owned);
-        self.read(move |connection| {
-            let mut query = connection.prepare_cached(
-                "SELECT key FROM entries WHERE namespace = ? AND key >= ? AND key != ? ORDER BY key",
-            )?;
-            let keys = query
-                .query_map([&namespace, (&prefix).max(&after), &after], |row| row.get::<_, String>(0))?
-                .take_while(|key| key.as_ref().map_or(true, |key| key.starts_with(&prefix)))
-                .take(most);
-            Ok(keys.collect::<Result<_, _>>()?)
+        let (prefix, after) = (prefix.to_owned(), after.to_owned());
+        let list = move |namespace: &Namespace| namespace.keys(&prefix, &after, most);
+        // Expired keys are removed, not passed over, so that a listing costs no more than it gives.
+        match self
+            .read(grant, |namespace| namespace.first_expired())
+            .await?
+        {
+            Some(_) => self.write(grant, list).await,
+            None => self.read(grant, list).await,
+        }
+    }
+
+    async fn increment(&self, grant: &KvGrant, key: &str, amount: i64) -> Result<i64, StoreError> {
+        let key = key.to_owned();
+        self.write(grant, move |namespace| {
+            namespace.increment(&key, amount, None)
         })
         .await
     }
 
-    async fn increment(&self, grant: &KvGrant, key: &str, amount: i64) -> Result<i64, StoreError> {
-        let (grant, key) = (grant.clone(), key.to_owned());
-        self.write(move |connection| {
-            let current = match value(connection, &grant, &key)? {
-                Some(bytes) => str::from_utf8(&bytes)
-                    .ok()
-                    .and_then(|text| text.parse().ok()),
-                None => Some(0_i64),
-            };
-            let current = current.ok_or(StoreError::NotAnInteger)?;
-            let sum = current.checked_add(amount).ok_or(StoreError::Overflow)?;
-            replace(connection, &grant, &key, Some(sum.to_string().as_bytes()))?;
-            Ok(sum)
+    async fn set_expiring(
+        &self,
+        grant: &KvGrant,
+        key: &str,
+        value: &[u8],
+        ttl: Duration,
+    ) -> Result<(), StoreError> {
+        self.replace(grant, key, Some(value), Some(ttl))
+            .await
+            .map(drop)
+    }
+
+    async fn increment_expiring(
+        &self,
+        grant: &KvGrant,
+        key: &str,
+        amount: i64,
+        ttl: Duration,
+    ) -> Result<i64, StoreError> {
+        let key = key.to_owned();
+        self.write(grant, move |namespace| {
+            namespace.increment(&key, amount, Some(ttl))
+        })
+        .await
+    }
+
+    async fn compare_and_set(
+        &self,
+        grant: &KvGrant,
+        key: &str,
+        expected: Option<&[u8]>,
+        value: Option<&[u8]>,
+        ttl: Option<Duration>,
+    ) -> Result<bool, StoreError> {
+        let (key, [expected, value]) = (
+            key.to_owned(),
+            [expected, value].map(|bytes| bytes.map(<[u8]>::to_vec)),
+        );
+        self.write(grant, move |namespace| {
+            let matches = namespace.value(&key)? == expected;
+            if matches {
+                namespace.replace(&key, value.as_deref(), ttl)?;
+            }
+            Ok(matches)
         })
         .await
     }
