@@ -51,6 +51,7 @@ struct airsl_vm airsl_vm = {.steps_left = INT64_MAX, .heap_limit = SIZE_MAX};
 #include "ltablib.c"
 #include "lutf8lib.c"
 
+#include "modules.c"
 #include "traceback.c"
 
 /* What the guest needs of Lua's internals, beyond the C API. */

@@ -23,6 +23,7 @@ mod state;
 mod stop;
 #[cfg_attr(feature = "portable", allow(dead_code, reason = "no images"))]
 mod streams;
+mod text;
 mod values;
 mod vm;
 mod zones;

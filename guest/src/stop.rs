@@ -45,6 +45,14 @@ pub fn out_of_memory() -> mlua::Error {
     mlua::Error::MemoryError("not enough memory".into())
 }
 
+/// Refuses to build a result of `bytes` that the Lua heap could not take in any case.
+pub fn check_room(bytes: usize) -> mlua::Result<()> {
+    match bytes > vm().heap_limit.get() {
+        true => Err(out_of_memory()),
+        false => Ok(()),
+    }
+}
+
 /// Lua calls no message handler for a memory error, so the position is taken as it is raised.
 #[unsafe(no_mangle)]
 extern "C" fn airsl_note_memory_error() {

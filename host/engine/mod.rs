@@ -25,7 +25,7 @@ use crate::sandbox::{
 /// The modules that every script has under its root table.
 pub const MODULES: &[&str] = &[
     "json", "path", "fs", "env", "proc", "regex", "hash", "time", "glob", "stdio", "hook", "ext",
-    "base64", "http", "kv",
+    "base64", "http", "kv", "csv", "yaml", "toml", "decimal", "url", "random",
 ];
 
 /// A Lua state in a sandbox.

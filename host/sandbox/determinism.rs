@@ -79,6 +79,12 @@ impl Readings {
         Duration::from_millis(self.ticks.fetch_add(1, Ordering::Relaxed) + 1)
     }
 
+    /// Counts a wait that has ended.
+    pub fn advance(&self, waited: Duration) {
+        self.ticks
+            .fetch_add(waited.as_millis() as u64, Ordering::Relaxed);
+    }
+
     /// A hash, because a library's generator may change its stream between releases.
     pub fn draw(&self, determinism: &Determinism) -> u64 {
         let index = self.draws.fetch_add(1, Ordering::Relaxed);

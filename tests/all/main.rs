@@ -15,6 +15,7 @@ mod language;
 mod layers;
 mod limits;
 mod module_functions;
+mod modules;
 mod policy;
 mod portable;
 mod reproducible;

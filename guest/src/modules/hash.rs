@@ -1,45 +1,90 @@
-use hmac::{Hmac, Mac};
-use mlua::BorrowedBytes;
+use hmac::digest::core_api::BlockSizeUser;
+use hmac::{Mac, SimpleHmac};
+use md5::Md5;
+use mlua::{BorrowedBytes, Lua, LuaString, Value};
 use sha1::Sha1;
-use sha2::{Digest, Sha256};
+use sha2::{Digest, Sha256, Sha512};
+use subtle::ConstantTimeEq;
 
 use super::Module;
 use super::lines::Reader;
+use super::options::Options;
 use crate::failure::{Raise, error, quoted};
 use crate::platform::Failure;
 
 pub fn install(hash: &Module) -> mlua::Result<()> {
-    hash.function("sha256", |_, bytes: BorrowedBytes| {
-        Ok(to_hex(&Sha256::digest(bytes)))
-    })?;
-    hash.function("sha1", |_, bytes: BorrowedBytes| {
-        Ok(to_hex(&Sha1::digest(bytes)))
-    })?;
+    install_digest::<Md5>(hash, "hash.md5", "hash.hmac_md5")?;
+    install_digest::<Sha1>(hash, "hash.sha1", "hash.hmac_sha1")?;
+    install_digest::<Sha256>(hash, "hash.sha256", "hash.hmac_sha256")?;
+    install_digest::<Sha512>(hash, "hash.sha512", "hash.hmac_sha512")?;
     hash.function("hex", |_, bytes: BorrowedBytes| Ok(to_hex(&bytes)))?;
-    hash.function(
-        "hmac_sha256",
-        |_, (key, message): (BorrowedBytes, BorrowedBytes)| {
-            let mac = Hmac::<Sha256>::new_from_slice(&key).expect("HMAC takes a key of any length");
-            Ok(to_hex(&mac.chain_update(message).finalize().into_bytes()))
-        },
-    )?;
+    hash.function("unhex", |lua, digits: BorrowedBytes| {
+        let bytes = hex::decode(digits);
+        lua.create_string(
+            bytes.map_err(|cause| error(format!("hash.unhex: not valid hexadecimal: {cause}")))?,
+        )
+    })?;
+    hash.function("equal", |_, (a, b): (BorrowedBytes, BorrowedBytes)| {
+        Ok(bool::from(a.ct_eq(&b)))
+    })?;
     hash.function(
         "hash_file",
         |_, (path, algorithm): (String, Option<String>)| {
             let reader = Reader::open(path).or_raise("hash.hash_file")?;
+            // Not MD5: airsl refuses it here, and its recorded cases hold us to that.
             let digest = match algorithm.as_deref() {
                 None | Some("sha256") => digest_file::<Sha256>(reader),
                 Some("sha1") => digest_file::<Sha1>(reader),
+                Some("sha512") => digest_file::<Sha512>(reader),
                 Some(other) => {
                     let other = quoted(other);
                     return Err(error(format!(
-                        "hash.hash_file: {other} is not a known algorithm; use sha256 or sha1"
+                        "hash.hash_file: {other} is not a known algorithm; use sha256, sha512 or sha1"
                     )));
                 }
             };
             digest.or_raise("hash.hash_file")
         },
     )
+}
+
+fn install_digest<D: Digest + BlockSizeUser>(
+    hash: &Module,
+    plain: &'static str,
+    keyed: &'static str,
+) -> mlua::Result<()> {
+    hash.function(
+        &plain["hash.".len()..],
+        move |lua, (bytes, options): (BorrowedBytes, Value)| {
+            output(lua, plain, &D::digest(bytes), &options)
+        },
+    )?;
+    hash.function(
+        &keyed["hash.".len()..],
+        move |lua, (key, message, options): (BorrowedBytes, BorrowedBytes, Value)| {
+            let mac =
+                SimpleHmac::<D>::new_from_slice(&key).expect("HMAC takes a key of any length");
+            output(
+                lua,
+                keyed,
+                &mac.chain_update(message).finalize().into_bytes(),
+                &options,
+            )
+        },
+    )
+}
+
+/// An extra argument that is no table is ignored: `sha256(text:gsub(…))` passes a count.
+fn output(
+    lua: &Lua,
+    operation: &'static str,
+    digest: &[u8],
+    options: &Value,
+) -> mlua::Result<LuaString> {
+    match Options::optional(operation, options.as_table(), &["raw"])?.flag("raw")? {
+        Some(true) => lua.create_string(digest),
+        _ => lua.create_string(to_hex(digest)),
+    }
 }
 
 fn to_hex(bytes: &[u8]) -> mlua::BString {

@@ -77,7 +77,7 @@ impl Reader {
         Ok(Some(line.strip_suffix('\r').unwrap_or(line).to_owned()))
     }
 
-    fn close(&mut self) {
+    pub fn close(&mut self) {
         if let Some(handle) = self.handle.take() {
             files::close(handle);
         }

@@ -1,6 +1,8 @@
 //! The modules under the root table, a file for each.
 
 mod base64;
+mod csv;
+mod decimal;
 pub mod embedder;
 pub mod env;
 mod ext;
@@ -12,12 +14,17 @@ mod http;
 mod json;
 mod kv;
 mod lines;
+mod loose_json;
 mod options;
 mod path;
 mod proc;
+mod random;
 mod regex;
 mod stdio;
 mod time;
+mod toml;
+mod url;
+mod yaml;
 
 use mlua::{FromLuaMulti, IntoLuaMulti, Lua, Table};
 
@@ -25,7 +32,7 @@ type Install = fn(&Module) -> mlua::Result<()>;
 
 /// How many of the modules, from the first, are airsl's. An embedder may replace the others.
 const AIRSL_MODULES: usize = 12;
-const MODULES: [(&str, Install); 15] = [
+const MODULES: [(&str, Install); 21] = [
     ("json", json::install),
     ("path", path::install),
     ("fs", fs::install),
@@ -41,6 +48,12 @@ const MODULES: [(&str, Install); 15] = [
     ("base64", base64::install),
     ("http", http::install),
     ("kv", kv::install),
+    ("csv", csv::install),
+    ("yaml", yaml::install),
+    ("toml", toml::install),
+    ("decimal", decimal::install),
+    ("url", url::install),
+    ("random", random::install),
 ];
 
 pub fn root_table(lua: &Lua) -> mlua::Result<Table> {

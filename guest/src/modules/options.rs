@@ -6,7 +6,7 @@ use crate::failure::{error, quoted};
 
 pub struct Options<'a> {
     operation: &'static str,
-    table: &'a Table,
+    table: Option<&'a Table>,
 }
 
 impl<'a> Options<'a> {
@@ -23,18 +23,44 @@ impl<'a> Options<'a> {
                 known.join(", ")
             )))
         })?;
-        Ok(Self { operation, table })
+        Ok(Self {
+            operation,
+            table: Some(table),
+        })
     }
 
-    fn must_be(&self, key: &str, kind: &str) -> mlua::Error {
+    /// For a last argument that may be left out.
+    pub fn optional(
+        operation: &'static str,
+        table: Option<&'a Table>,
+        known: &[&str],
+    ) -> mlua::Result<Self> {
+        match table {
+            Some(table) => Self::new(operation, table, known),
+            None => Ok(Self { operation, table }),
+        }
+    }
+
+    pub fn must_be(&self, key: &str, kind: &str) -> mlua::Error {
         error(format!("{}: `{key}` must be {kind}", self.operation))
     }
 
-    fn get<T: FromLua>(&self, key: &str, kind: &str) -> mlua::Result<Option<T>> {
-        self.table.get(key).map_err(|cause| match cause {
+    pub fn get<T: FromLua>(&self, key: &str, kind: &str) -> mlua::Result<Option<T>> {
+        let Some(table) = self.table else {
+            return Ok(None);
+        };
+        table.get(key).map_err(|cause| match cause {
             mlua::Error::FromLuaConversionError { .. } => self.must_be(key, kind),
             other => other,
         })
+    }
+
+    pub fn flag(&self, key: &str) -> mlua::Result<Option<bool>> {
+        match self.get(key, "")? {
+            None => Ok(None),
+            Some(Value::Boolean(flag)) => Ok(Some(flag)),
+            Some(_) => Err(self.must_be(key, "true or false")),
+        }
     }
 
     pub fn text(&self, key: &str) -> mlua::Result<Option<String>> {
@@ -48,11 +74,16 @@ impl<'a> Options<'a> {
 
     /// The `timeout` option, which is given in seconds.
     pub fn timeout_ms(&self) -> mlua::Result<Option<u64>> {
+        self.milliseconds("timeout")
+    }
+
+    /// An option that is given in seconds.
+    pub fn milliseconds(&self, key: &str) -> mlua::Result<Option<u64>> {
         const KIND: &str = "a number of seconds above 0";
-        match self.get::<f64>("timeout", KIND)? {
+        match self.get::<f64>(key, KIND)? {
             None => Ok(None),
             Some(seconds) if seconds > 0.0 => Ok(Some((seconds * 1000.0).ceil() as u64)),
-            Some(_) => Err(self.must_be("timeout", KIND)),
+            Some(_) => Err(self.must_be(key, KIND)),
         }
     }
 

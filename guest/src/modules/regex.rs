@@ -3,7 +3,7 @@ use regex::Regex;
 
 use super::Module;
 use crate::failure::error;
-use crate::vm::vm;
+use crate::text::Text;
 use crate::{patterns, stop};
 
 const OPERATIONS: [&str; 8] = [
@@ -75,7 +75,7 @@ fn operation<A: mlua::FromLuaMulti, R: IntoLuaMulti>(
 ) -> mlua::Result<()> {
     module.function(
         name,
-        move |lua, (pattern, text, rest): (BorrowedStr, BorrowedStr, A)| {
+        move |lua, (pattern, text, rest): (BorrowedStr, Text, A)| {
             body(lua, &*patterns::regex(&pattern)?, &text, rest)
         },
     )
@@ -107,10 +107,7 @@ fn replace(
     let (mut result, mut copied) = (String::new(), 0);
     let mut keep_until = |result: &mut String, found: regex::Match| {
         result.push_str(&text[std::mem::replace(&mut copied, found.end())..found.start()]);
-        match result.len() > vm().heap_limit.get() {
-            true => Err(stop::out_of_memory()),
-            false => Ok(()),
-        }
+        stop::check_room(result.len())
     };
     if with.contains('$') {
         for groups in regex.captures_iter(text).take(most) {

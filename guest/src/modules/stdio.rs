@@ -20,7 +20,7 @@ pub fn install(stdio: &Module) -> mlua::Result<()> {
     })
 }
 
-pub fn read_text(operation: &str) -> mlua::Result<String> {
+fn read_text(operation: &str) -> mlua::Result<String> {
     streams::read_to_end()
         .and_then(|bytes| String::from_utf8(bytes).map_err(|_| lines::not_utf8("stdin")))
         .or_raise(operation)

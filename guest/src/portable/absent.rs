@@ -62,6 +62,27 @@ pub mod kv {
         refuse(key)
     }
 
+    pub fn set_expiring(key: &str, _: &[u8], _: u64) -> Result<(), Failure> {
+        refuse(key)
+    }
+
+    pub fn compare_and_set(
+        key: &str,
+        _: Option<&[u8]>,
+        _: Option<&[u8]>,
+        _: Option<u64>,
+    ) -> Result<bool, Failure> {
+        refuse(key)
+    }
+
+    pub fn increment_expiring(key: &str, _: i64, _: u64) -> Result<i64, Failure> {
+        refuse(key)
+    }
+
+    pub fn page(prefix: &str, _: &str, _: u32) -> Result<(Vec<String>, bool), Failure> {
+        refuse(prefix)
+    }
+
     pub fn delete(key: &str) -> Result<bool, Failure> {
         refuse(key)
     }

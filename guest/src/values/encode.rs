@@ -10,6 +10,7 @@ use std::io;
 use mlua::{ffi, lua_State};
 use serde::ser::{Error, Serialize, SerializeMap, SerializeSeq, Serializer};
 
+use super::decimal::decimal_at;
 use super::key::{Scalar, take_place, under};
 use super::{gaps, module_error_text, push_array_mark};
 use crate::failure::{error, quoted};
@@ -26,6 +27,12 @@ const MAX_SHOWN_BYTES: usize = 2048;
 pub enum Format {
     Json,
     PrettyJson,
+    /// As `Json`, but a table that would lose keys is refused.
+    StrictJson,
+    StrictPrettyJson,
+    /// `StrictJson` on its way to TOML.
+    JsonForToml,
+    Yaml,
     /// Unlike the `json` module, it drops no key.
     JsonForHost,
     MessagePack,
@@ -40,6 +47,14 @@ pub enum Format {
 impl Format {
     fn is_json_module(self) -> bool {
         matches!(self, Self::Json | Self::PrettyJson)
+    }
+
+    /// Whether to refuse what would not read back: lost keys, and strings that are not UTF-8.
+    fn is_strict(self) -> bool {
+        matches!(
+            self,
+            Self::StrictJson | Self::StrictPrettyJson | Self::JsonForToml | Self::Yaml
+        )
     }
 
     fn is_raised(self) -> bool {
@@ -72,10 +87,16 @@ pub unsafe fn encode(state: *mut lua_State, index: c_int, format: Format) -> mlu
     let json = |cause: serde_json::Error| format!("cannot encode as JSON: {cause}");
     let packed = |cause: rmp_serde::encode::Error| format!("cannot pass to the host: {cause}");
     let written = match format {
-        Format::Json | Format::JsonForHost | Format::RaisedJson => {
+        Format::Json | Format::StrictJson | Format::JsonForHost | Format::RaisedJson => {
             serde_json::to_writer(&mut out, &slot(index)).map_err(json)
         }
-        Format::PrettyJson => serde_json::to_writer_pretty(&mut out, &slot(index)).map_err(json),
+        Format::PrettyJson | Format::StrictPrettyJson => {
+            serde_json::to_writer_pretty(&mut out, &slot(index)).map_err(json)
+        }
+        Format::JsonForToml => serde_json::to_writer(&mut out, &slot(index))
+            .map_err(|cause| format!("cannot encode as TOML: {cause}")),
+        Format::Yaml => serde_saphyr::to_io_writer(&mut out, &slot(index))
+            .map_err(|cause| format!("cannot encode as YAML: {cause}")),
         Format::MessagePack | Format::Raised => {
             rmp_serde::encode::write(&mut out, &slot(index)).map_err(packed)
         }
@@ -155,6 +176,7 @@ struct Slot<'a> {
 impl Serialize for Slot<'_> {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
         if let Some(scalar) = self.scalar() {
+            self.check_text(scalar)?;
             return scalar.serialize(out);
         }
         // SAFETY: the index is valid.
@@ -172,8 +194,21 @@ impl<'a> Slot<'a> {
         unsafe { Scalar::at(self.state, self.index) }
     }
 
+    #[inline]
+    fn check_text<E: Error>(self, scalar: Scalar) -> Result<(), E> {
+        match scalar {
+            Scalar::Text(bytes) if self.walk.format.is_strict() && str::from_utf8(bytes).is_err() => {
+                Err(E::custom("a string is not UTF-8"))
+            }
+            _ => Ok(()),
+        }
+    }
+
     #[cold]
     fn not_data<S: Serializer>(self, out: S) -> Result<S::Ok, S::Error> {
+        if let Some(decimal) = unsafe { decimal_at(self.state, self.index) } {
+            return out.serialize_str(decimal.array_string().as_ref());
+        }
         // `return pcall(f)` hands the host one of these, and its text is what it stands for.
         if !self.walk.format.is_json_module()
             && let Some(text) = unsafe { module_error_text(self.state, self.index) }
@@ -222,6 +257,9 @@ impl<'a> Slot<'a> {
         drop(ancestors);
         let written = match self.list_length() {
             Some(length) => self.array(length, out),
+            None if self.walk.format.is_strict() && self.looks_like_list() => Err(
+                S::Error::custom("a list has other keys too, which would be lost"),
+            ),
             None => self.object(out),
         };
         self.walk.ancestors.borrow_mut().pop();
@@ -243,6 +281,11 @@ impl<'a> Slot<'a> {
                     .positions()
                     .is_some_and(|(last, _)| last <= length as u64));
         is_list.then_some(length)
+    }
+
+    fn looks_like_list(self) -> bool {
+        let length = unsafe { ffi::lua_rawlen(self.state, self.index) };
+        length > 0 || self.is_marked()
     }
 
     /// The highest key and the number of keys, if each is a position in a list.
@@ -297,16 +340,17 @@ impl<'a> Slot<'a> {
             unsafe { ffi::lua_pop(state, 1) };
         }
         keys.sort_unstable_by(Scalar::compare);
-        if self.walk.format == Format::JsonForHost
+        if (self.walk.format == Format::JsonForHost || self.walk.format.is_strict())
             && let Some(text) = shared_spelling(&keys)
         {
             return Err(S::Error::custom(format_args!(
-                "two keys would both become {}",
+                "two keys would both become {}, so one would be lost",
                 quoted(&text)
             )));
         }
         let mut entries = out.serialize_map(Some(keys.len()))?;
         for key in keys {
+            self.check_text(key)?;
             unsafe {
                 match key {
                     Scalar::Boolean(value) => ffi::lua_pushboolean(state, value.into()),

@@ -1,6 +1,7 @@
 //! Lua values to and from JSON and MessagePack, straight off the Lua stack.
 #![allow(unsafe_code)]
 
+mod decimal;
 mod decode;
 mod encode;
 mod gaps;
@@ -11,6 +12,7 @@ use std::ffi::c_int;
 
 use mlua::{IntoLuaMulti, LightUserData, Lua, RegistryKey, Table, Value, ffi, lua_State};
 
+pub use self::decimal::{Amount, install_decimals};
 pub use self::decode::{push_each, push_json};
 pub use self::encode::{Format, encode};
 pub use self::key::take_place;
@@ -47,6 +49,13 @@ unsafe fn push_array_mark(state: *mut lua_State) {
 pub fn array_mark(lua: &Lua) -> mlua::Result<Table> {
     // SAFETY: a protected call starts with room for twenty values.
     unsafe { lua.exec_raw((), |state| push_array_mark(state)) }
+}
+
+/// An empty table that is marked as an array.
+pub fn new_array(lua: &Lua) -> mlua::Result<Table> {
+    let array = lua.create_table()?;
+    array.set_metatable(Some(array_mark(lua)?))?;
+    Ok(array)
 }
 
 /// The bytes of the string at `index`, valid for as long as that string is reachable.

@@ -47,6 +47,52 @@
 ---@field headers table<string, string> By lower-case name.
 ---@field body string
 
+---@class airsstack.Span
+---@field years? integer
+---@field months? integer
+---@field weeks? integer
+---@field days? integer
+---@field hours? integer
+---@field minutes? integer
+---@field seconds? integer
+
+---@class airsstack.CsvOptions
+---@field separator? string By default whichever of `,`, `;` and tab the first line has most of.
+---@field header? boolean With `false`, every row is a list.
+
+---@class airsstack.CsvEncodeOptions
+---@field separator? string By default `,`.
+---@field header? boolean With `false`, the names are not written.
+---@field columns? string[] By default every name in the rows, sorted.
+---@field formulas? boolean With `true`, a spreadsheet will run a cell such as `=1+1`.
+
+---@alias airsstack.Amount airsstack.Decimal|number|string
+---@alias airsstack.Rounding "half_up"|"half_even"|"half_down"|"up"|"down"|"ceiling"|"floor"
+
+---@class airsstack.Decimal
+---@operator add(airsstack.Amount): airsstack.Decimal
+---@operator sub(airsstack.Amount): airsstack.Decimal
+---@operator mul(airsstack.Amount): airsstack.Decimal
+---@operator div(airsstack.Amount): airsstack.Decimal
+---@operator idiv(airsstack.Amount): airsstack.Decimal
+---@operator mod(airsstack.Amount): airsstack.Decimal
+---@operator unm: airsstack.Decimal
+---@operator concat(airsstack.Amount): string
+---@field round fun(self: airsstack.Decimal, places?: integer, mode?: airsstack.Rounding): airsstack.Decimal
+---@field abs fun(self: airsstack.Decimal): airsstack.Decimal
+---@field tonumber fun(self: airsstack.Decimal): number
+
+---@class airsstack.Url
+---@field href string The whole URL, in its normal form.
+---@field scheme string
+---@field username? string
+---@field password? string
+---@field host? string
+---@field port? integer The scheme's usual one, if the URL has none.
+---@field path string
+---@field query? string
+---@field fragment? string
+
 ---The modules that every script has.
 ---@class airsstack
 airsstack = {}
@@ -58,15 +104,17 @@ airsstack.json = {}
 
 ---Compact JSON, with object keys sorted.
 ---@param value any
+---@param options? { strict?: boolean }
 ---@return string
-function airsstack.json.encode(value) end
+function airsstack.json.encode(value, options) end
 
 ---Indented JSON that ends in a newline.
 ---@param value any
+---@param options? { strict?: boolean }
 ---@return string
-function airsstack.json.encode_pretty(value) end
+function airsstack.json.encode_pretty(value, options) end
 
----The value of a JSON text. `null` becomes `json.null`.
+---The value of a JSON text. `null` becomes `json.null`, and a byte-order mark is skipped.
 ---@param text string
 ---@return any
 function airsstack.json.decode(text) end
@@ -351,23 +399,59 @@ airsstack.hash = {}
 
 ---The SHA-256 digest.
 ---@param data string
+---@param options? { raw?: boolean }
 ---@return string
-function airsstack.hash.sha256(data) end
+function airsstack.hash.sha256(data, options) end
+
+---The SHA-512 digest.
+---@param data string
+---@param options? { raw?: boolean }
+---@return string
+function airsstack.hash.sha512(data, options) end
 
 ---The SHA-1 digest.
 ---@param data string
+---@param options? { raw?: boolean }
 ---@return string
-function airsstack.hash.sha1(data) end
+function airsstack.hash.sha1(data, options) end
+
+---The MD5 digest.
+---@param data string
+---@param options? { raw?: boolean }
+---@return string
+function airsstack.hash.md5(data, options) end
 
 ---The HMAC of `message`, with SHA-256.
 ---@param key string
 ---@param message string
+---@param options? { raw?: boolean }
 ---@return string
-function airsstack.hash.hmac_sha256(key, message) end
+function airsstack.hash.hmac_sha256(key, message, options) end
 
----The digest of a readable file, by `sha256` (the default) or `sha1`, in constant memory.
+---The HMAC of `message`, with SHA-512.
+---@param key string
+---@param message string
+---@param options? { raw?: boolean }
+---@return string
+function airsstack.hash.hmac_sha512(key, message, options) end
+
+---The HMAC of `message`, with SHA-1.
+---@param key string
+---@param message string
+---@param options? { raw?: boolean }
+---@return string
+function airsstack.hash.hmac_sha1(key, message, options) end
+
+---The HMAC of `message`, with MD5.
+---@param key string
+---@param message string
+---@param options? { raw?: boolean }
+---@return string
+function airsstack.hash.hmac_md5(key, message, options) end
+
+---The digest of a readable file, by `sha256` (the default), `sha512` or `sha1`, in constant memory.
 ---@param path string
----@param algorithm? "sha256"|"sha1"
+---@param algorithm? "sha256"|"sha512"|"sha1"
 ---@return string
 function airsstack.hash.hash_file(path, algorithm) end
 
@@ -375,6 +459,17 @@ function airsstack.hash.hash_file(path, algorithm) end
 ---@param data string
 ---@return string
 function airsstack.hash.hex(data) end
+
+---The bytes that hexadecimal digits of either case stand for.
+---@param text string
+---@return string
+function airsstack.hash.unhex(text) end
+
+---Whether two strings are the same, in a time that depends only on their lengths.
+---@param a string
+---@param b string
+---@return boolean
+function airsstack.hash.equal(a, b) end
 
 ---Clocks and dates. Formats are those of `strftime`. No grant is needed.
 ---@class airsstack.time
@@ -384,21 +479,45 @@ airsstack.time = {}
 ---@return integer
 function airsstack.time.now() end
 
+---Unix milliseconds.
+---@return integer
+function airsstack.time.now_ms() end
+
 ---Seconds on a clock that never goes back, for measuring intervals.
 ---@return number
 function airsstack.time.monotonic() end
 
----The time in UTC, by default as RFC 3339.
+---The time in `zone`, by default as RFC 3339.
 ---@param seconds integer
 ---@param format? string
+---@param zone? string
 ---@return string
-function airsstack.time.format(seconds, format) end
+function airsstack.time.format(seconds, format, zone) end
 
----Unix seconds. With no format the text is RFC 3339 and must have an offset; with one, a time that has no zone is UTC.
+---Unix seconds. A text that has no offset or zone of its own is read in `zone`. With neither a format nor a zone, it must be RFC 3339 with an offset.
 ---@param text string
 ---@param format? string
+---@param zone? string
 ---@return integer
-function airsstack.time.parse(text, format) end
+function airsstack.time.parse(text, format, zone) end
+
+---The time after `span`, a table of whole `years`, `months`, `weeks`, `days`, `hours`, `minutes` and `seconds`, each of either sign.
+---@param seconds integer
+---@param span airsstack.Span
+---@param zone? string
+---@return integer
+function airsstack.time.add(seconds, span, zone) end
+
+---When the `day`, `week`, `month` or `year` began. A week begins on Monday.
+---@param seconds integer
+---@param unit "day"|"week"|"month"|"year"
+---@param zone? string
+---@return integer
+function airsstack.time.start_of(seconds, unit, zone) end
+
+---Waits, and burns fuel in proportion. The timeout ends the wait, and a replay skips it.
+---@param seconds number
+function airsstack.time.sleep(seconds) end
 
 ---Path patterns with `*`, `**`, `?`, `[a-z]` and `{a,b}`. Only `**` crosses a `/`.
 ---@class airsstack.glob
@@ -471,19 +590,21 @@ function airsstack.ext.on(event, handler) end
 ---@return airsstack.Granted
 function airsstack.ext.granted() end
 
----Base64 with the standard alphabet. No grant is needed.
+---Base64. No grant is needed.
 ---@class airsstack.base64
 airsstack.base64 = {}
 
----Padded text, on one line.
+---Padded text, on one line. With `url = true`, the URL-safe alphabet and no padding, as in a JWT.
 ---@param data string
+---@param options? { url?: boolean }
 ---@return string
-function airsstack.base64.encode(data) end
+function airsstack.base64.encode(data, options) end
 
----The bytes. White space is skipped and padding is optional; anything else raises.
+---The bytes. White space is skipped and padding is optional; anything else raises. `url = true` reads the URL-safe alphabet.
 ---@param text string
+---@param options? { url?: boolean }
 ---@return string
-function airsstack.base64.decode(text) end
+function airsstack.base64.decode(text, options) end
 
 ---HTTP and HTTPS to the granted hosts: `--allow-net HOST[:PORT]`, or `http.hosts` in a policy.
 ---@class airsstack.http
@@ -506,20 +627,147 @@ function airsstack.kv.get(key) end
 ---Stores any bytes. The write is on disk when this returns.
 ---@param key string
 ---@param value string
-function airsstack.kv.set(key, value) end
+---@param options? { ttl?: number }
+function airsstack.kv.set(key, value, options) end
+
+---Stores `value` only if the key holds `expected`, atomically, and says whether it did. `nil` stands for a missing key in both.
+---@param key string
+---@param expected string|nil
+---@param value string|nil
+---@param options? { ttl?: number }
+---@return boolean
+function airsstack.kv.compare_and_set(key, expected, value, options) end
 
 ---Removes a key, and says whether it was there.
 ---@param key string
 ---@return boolean
 function airsstack.kv.delete(key) end
 
----The keys that start with `prefix`, in byte order.
+---The keys that start with `prefix`, in byte order. With options, one page of them, and the `after` of the next page if there is one.
 ---@param prefix? string
----@return string[]
-function airsstack.kv.list(prefix) end
+---@param options? { limit?: integer, after?: string }
+---@return string[] keys
+---@return string? after
+function airsstack.kv.list(prefix, options) end
 
 ---Adds `amount` (by default 1) atomically, and gives the sum. A missing key counts as 0.
 ---@param key string
 ---@param amount? integer
+---@param options? { ttl?: number }
 ---@return integer
-function airsstack.kv.increment(key, amount) end
+function airsstack.kv.increment(key, amount, options) end
+
+---Comma-separated values. Only `rows` needs a grant, to read its file.
+---@class airsstack.csv
+airsstack.csv = {}
+
+---The rows, each keyed by the header, and the names of the columns in order. Every cell is a string.
+---@param text string
+---@param options? airsstack.CsvOptions
+---@return table[] rows
+---@return string[]? columns
+function airsstack.csv.decode(text, options) end
+
+---An iterator over the rows of a file of any size, and the names of the columns. Leaving the `for` loop closes the file.
+---@param path string
+---@param options? airsstack.CsvOptions
+---@return fun(): table?
+---@return string[]? columns
+function airsstack.csv.rows(path, options) end
+
+---The text of rows that are tables by name, or lists. Lines end in LF.
+---@param rows table[]
+---@param options? airsstack.CsvEncodeOptions
+---@return string
+function airsstack.csv.encode(rows, options) end
+
+---YAML 1.2. No grant is needed.
+---@class airsstack.yaml
+airsstack.yaml = {}
+
+---The value of a text that has one document. A null, or no document, is `json.null`.
+---@param text string
+---@return any
+function airsstack.yaml.decode(text) end
+
+---The value of each document.
+---@param text string
+---@return any[]
+function airsstack.yaml.decode_all(text) end
+
+---A document, with keys sorted. Tables follow the rules of `json.encode` with `strict`.
+---@param value any
+---@return string
+function airsstack.yaml.encode(value) end
+
+---TOML 1.1. No grant is needed.
+---@class airsstack.toml
+airsstack.toml = {}
+
+---The document. Dates and times become strings.
+---@param text string
+---@return table
+function airsstack.toml.decode(text) end
+
+---A document, with keys sorted. Tables follow the rules of `json.encode` with `strict`.
+---@param document table
+---@return string
+function airsstack.toml.encode(document) end
+
+---Exact decimal numbers, for money. No grant is needed.
+---@class airsstack.decimal
+airsstack.decimal = {}
+
+---The decimal of a text such as `"19.99"`, or of a number. A float gives its shortest digits.
+---@param value airsstack.Amount
+---@return airsstack.Decimal
+function airsstack.decimal.new(value) end
+
+---URLs as browsers read them. No grant is needed.
+---@class airsstack.url
+airsstack.url = {}
+
+---The `scheme`, `username`, `password`, `host`, `port`, `path`, `query` and `fragment` of an absolute URL, and its normal form as `href`.
+---@param text string
+---@return airsstack.Url
+function airsstack.url.parse(text) end
+
+---Where a link on the page `base` leads.
+---@param base string
+---@param reference string
+---@return string
+function airsstack.url.join(base, reference) end
+
+---Percent-encodes all but letters, digits and `-._~`.
+---@param data string
+---@return string
+function airsstack.url.encode(data) end
+
+---Undoes percent-encoding. A `+` stays, and a stray `%` raises.
+---@param text string
+---@return string
+function airsstack.url.decode(text) end
+
+---A query string, with names sorted. A list repeats its name.
+---@param fields table<string, any>
+---@return string
+function airsstack.url.encode_query(fields) end
+
+---The first value of each name in a query string or a form, or with `lists = true` a list of all its values.
+---@param text string
+---@param options? { lists?: boolean }
+---@return table<string, any>
+function airsstack.url.decode_query(text, options) end
+
+---Randomness from the host's secure source. No grant is needed.
+---@class airsstack.random
+airsstack.random = {}
+
+---Up to 65,536 random bytes.
+---@param count integer
+---@return string
+function airsstack.random.bytes(count) end
+
+---A version 4 UUID.
+---@return string
+function airsstack.random.uuid() end

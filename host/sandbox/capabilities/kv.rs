@@ -1,5 +1,7 @@
 //! The key-value store.
 
+use std::time::Duration;
+
 use crate::sandbox::gate::storage::{GrantedKey, Key};
 use crate::sandbox::wit::kv;
 use crate::sandbox::{BYTE, CALL, DURABLE_WRITE, Fault, Gate, Host, SYSTEM_CALL, per};
@@ -12,6 +14,7 @@ const KEY_OVERHEAD_BYTES: usize = 32;
 const LOOKUP: u64 = 4 * SYSTEM_CALL;
 /// The longest 64-bit integer, in decimal.
 const INTEGER_BYTES: usize = 20;
+const LONGEST_TTL: Duration = Duration::from_secs(100 * 366 * 86_400);
 
 fn granted_key<'a>(
     gate: &'a Gate,
@@ -40,6 +43,45 @@ fn pay_for_write(gate: &Gate, bytes: usize) -> Result<(), Fault> {
     Ok(gate.meter().take_disk(bytes as u64)?)
 }
 
+fn time_to_live(milliseconds: u64) -> Result<Duration, Fault> {
+    Some(Duration::from_millis(milliseconds))
+        .filter(|ttl| !ttl.is_zero() && *ttl <= LONGEST_TTL)
+        .ok_or_else(|| Fault::invalid("`ttl` must be above 0 and at most 100 years"))
+}
+
+/// Gives the bytes that the keys take up.
+fn pay_for_keys(gate: &Gate, keys: &[String]) -> Result<usize, Fault> {
+    let bytes = keys.iter().map(|key| key.len() + KEY_OVERHEAD_BYTES).sum();
+    gate.charge(per(CALL, keys.len()) + per(BYTE, bytes))?;
+    Ok(bytes)
+}
+
+async fn list_page(
+    gate: &Gate,
+    prefix: &str,
+    after: &str,
+    most: usize,
+) -> Result<(Vec<String>, bool), Fault> {
+    let GrantedKey {
+        store,
+        grant,
+        key: prefix,
+    } = gate.permit("kv.list", Key(prefix))?;
+    gate.charge(LOOKUP)?;
+    if !(1..=KEYS_AT_A_TIME).contains(&most) {
+        return Err(Fault::invalid(format!(
+            "`limit` must be from 1 to {KEYS_AT_A_TIME}"
+        )));
+    }
+    let mut keys = ask(gate, store.keys(grant, prefix, after, most + 1)).await?;
+    if pay_for_keys(gate, &keys)? > gate.buffer_limit() {
+        return Err(Fault::TOO_LARGE);
+    }
+    let has_more = keys.len() > most;
+    keys.truncate(most);
+    Ok((keys, has_more))
+}
+
 async fn list(gate: &Gate, prefix: &str) -> Result<Vec<String>, Fault> {
     let GrantedKey {
         store,
@@ -51,9 +93,7 @@ async fn list(gate: &Gate, prefix: &str) -> Result<Vec<String>, Fault> {
     loop {
         let after = keys.last().map_or("", String::as_str);
         let page = ask(gate, store.keys(grant, prefix, after, KEYS_AT_A_TIME)).await?;
-        let bytes = page.iter().map(|key| key.len() + KEY_OVERHEAD_BYTES).sum();
-        gate.charge(per(CALL, page.len()) + per(BYTE, bytes))?;
-        held += bytes;
+        held += pay_for_keys(gate, &page)?;
         if held > gate.buffer_limit() {
             return Err(Fault::TOO_LARGE);
         }
@@ -120,5 +160,86 @@ impl kv::Host for Host {
             ask(gate, store.increment(grant, key, amount)).await
         })
         .await
+    }
+
+    async fn set_expiring(
+        &mut self,
+        key: String,
+        value: Vec<u8>,
+        ttl_ms: u64,
+    ) -> Result<(), Fault> {
+        let gate = &self.gate;
+        let call = gate
+            .call("kv.set_expiring", &(&key, &value, ttl_ms))
+            .naming(&[&key]);
+        call.costing(per(BYTE, value.len()))
+            .serve(async {
+                let GrantedKey { store, grant, key } = granted_key(gate, "kv.set", &key)?;
+                let ttl = time_to_live(ttl_ms)?;
+                pay_for_write(gate, key.len() + value.len())?;
+                ask(gate, store.set_expiring(grant, key, &value, ttl)).await
+            })
+            .await
+    }
+
+    async fn increment_expiring(
+        &mut self,
+        key: String,
+        amount: i64,
+        ttl_ms: u64,
+    ) -> Result<i64, Fault> {
+        let gate = &self.gate;
+        let call = gate
+            .call("kv.increment_expiring", &(&key, amount, ttl_ms))
+            .naming(&[&key]);
+        call.serve(async {
+            let GrantedKey { store, grant, key } = granted_key(gate, "kv.increment", &key)?;
+            let ttl = time_to_live(ttl_ms)?;
+            pay_for_write(gate, key.len() + INTEGER_BYTES)?;
+            ask(gate, store.increment_expiring(grant, key, amount, ttl)).await
+        })
+        .await
+    }
+
+    async fn compare_and_set(
+        &mut self,
+        key: String,
+        expected: Option<Vec<u8>>,
+        value: Option<Vec<u8>>,
+        ttl_ms: Option<u64>,
+    ) -> Result<bool, Fault> {
+        let gate = &self.gate;
+        let call = gate.call("kv.compare_and_set", &(&key, &expected, &value, ttl_ms));
+        let (expected, value) = (expected.as_deref(), value.as_deref());
+        let [expected_bytes, value_bytes] =
+            [expected, value].map(|bytes| bytes.map_or(0, <[u8]>::len));
+        call.naming(&[&key])
+            .costing(per(BYTE, expected_bytes + value_bytes))
+            .serve(async {
+                let GrantedKey { store, grant, key } =
+                    granted_key(gate, "kv.compare_and_set", &key)?;
+                let ttl = ttl_ms.map(time_to_live).transpose()?;
+                pay_for_write(gate, key.len() + value_bytes)?;
+                ask(
+                    gate,
+                    store.compare_and_set(grant, key, expected, value, ttl),
+                )
+                .await
+            })
+            .await
+    }
+
+    async fn page(
+        &mut self,
+        prefix: String,
+        after: String,
+        most: u32,
+    ) -> Result<(Vec<String>, bool), Fault> {
+        let gate = &self.gate;
+        let call = gate
+            .call("kv.page", &(&prefix, &after, most))
+            .naming(&[&prefix, &after]);
+        call.serve(list_page(gate, &prefix, &after, most as usize))
+            .await
     }
 }

@@ -1,10 +1,33 @@
-//! Time zones, and the time spent computing.
+//! Time zones, sleeping, and the time spent computing.
+
+use std::time::Duration;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 use crate::sandbox::wit::time::{self, ZoneOffset};
-use crate::sandbox::{DISK_CHANGE, Fault, Host};
+use crate::sandbox::{DISK_CHANGE, Fault, Gate, Host, SLEPT_MICROSECOND};
+
+/// How much of a sleep is paid for at a time, when a deadline may cut it short.
+const PORTION_MICROSECONDS: u64 = 100_000;
+
+async fn sleep(gate: &Gate, microseconds: u64) -> Result<(), Fault> {
+    // With no deadline all is paid first, so that a sleep that cannot finish does not begin.
+    let portion = gate
+        .meter()
+        .deadline
+        .map_or(u64::MAX, |_| PORTION_MICROSECONDS);
+    let mut left = microseconds;
+    while left > 0 {
+        let now = left.min(portion);
+        gate.charge(now.saturating_mul(SLEPT_MICROSECOND))?;
+        gate.wait(async { tokio::time::sleep(Duration::from_micros(now)).await })
+            .await?;
+        left -= now;
+    }
+    gate.readings.advance(Duration::from_micros(microseconds));
+    Ok(())
+}
 
 impl time::Host for Host {
     async fn offset_at(
@@ -36,6 +59,11 @@ impl time::Host for Host {
             })
         })
         .await
+    }
+
+    async fn sleep(&mut self, microseconds: u64) -> Result<(), Fault> {
+        let call = self.gate.call("time.sleep", &(microseconds,));
+        call.serve(sleep(&self.gate, microseconds)).await
     }
 
     async fn busy_seconds(&mut self) -> wasmtime::Result<f64> {
