@@ -57,12 +57,15 @@ pub use self::extension::{
     Manifest, ManifestApprover, Negotiation, Requested, Verdict,
 };
 pub use self::policy::{
-    ChildEnvironment, GrantSet, HostPattern, KvGrant, LanguageSurface, LoadedPolicy, Policy,
-    PolicyLearner, PolicyLoader, PolicyReview, PolicyWarning, SecretHeader, Setting,
-    TenantDirectory, units,
+    Access, ChildEnvironment, GrantSet, HostPattern, KvGrant, LanguageSurface, LoadedPolicy,
+    LuaFeature, Policy, PolicyLearner, PolicyLoader, PolicyReview, PolicyWarning, SecretHeader,
+    Setting, TenantDirectory, units,
 };
 pub use self::sandbox::{
     FuelAccount, HostContext, HostResult, OutputStream, Profile, Run, Runtime, RuntimeBuilder,
     Script, Streams,
 };
 pub use self::store::kv;
+
+/// The version of this crate.
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");

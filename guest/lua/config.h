@@ -63,6 +63,8 @@ void airsl_try(void (*body)(struct lua_State *, void *), struct lua_State *L, vo
 /* Everything that leaves the sandbox goes to src/libc/, and from there to the host. */
 FILE *airsl_standard_stream(int number);
 FILE *airsl_fopen(const char *path, const char *mode);
+FILE *airsl_open_source(const char *path);
+FILE *airsl_find_source(const char *path);
 FILE *airsl_tmpfile(void);
 FILE *airsl_popen(const char *command, const char *mode);
 int airsl_pclose(FILE *pipe);
@@ -89,7 +91,6 @@ size_t airsl_strftime(char *buffer, size_t size, const char *format, const struc
 #define stdin airsl_standard_stream(0)
 #define stdout airsl_standard_stream(1)
 #define stderr airsl_standard_stream(2)
-#define fopen airsl_fopen
 /* Lua reopens only to switch to binary mode, which POSIX does not have. */
 #define freopen(path, mode, file) (rewind(file), (file))
 #define tmpfile airsl_tmpfile
@@ -111,7 +112,7 @@ size_t airsl_strftime(char *buffer, size_t size, const char *format, const struc
 #define exit airsl_exit
 #define lua_writestring airsl_print
 #define lua_writeline airsl_print_line
-#define lua_writestringerror(format, text) ((void)(text))
+#define lua_writestringerror(format, text) fprintf(stderr, format, text)
 #define time(unused) airsl_time()
 #define clock airsl_clock
 #define l_gmtime(instant, fields) airsl_calendar_time(instant, fields, 0)

@@ -40,12 +40,20 @@ struct airsl_vm airsl_vm = {.steps_left = INT64_MAX, .heap_limit = SIZE_MAX};
 #include "lvm.c"
 #include "lapi.c"
 
+/* Each of these opens files for a purpose of its own, and the host allows each something else. */
+#define fopen(path, mode) airsl_open_source(path)
 #include "lauxlib.c"
+#undef fopen
+#define fopen(path, mode) airsl_find_source(path)
+#include "loadlib.c"
+#undef fopen
+#define fopen airsl_fopen
+#include "liolib.c"
+
 #include "lbaselib.c"
 #include "lcorolib.c"
-#include "liolib.c"
+#include "ldblib.c"
 #include "lmathlib.c"
-#include "loadlib.c"
 #include "loslib.c"
 #include "lstrlib.c"
 #include "ltablib.c"
@@ -57,6 +65,9 @@ struct airsl_vm airsl_vm = {.steps_left = INT64_MAX, .heap_limit = SIZE_MAX};
 /* What the guest needs of Lua's internals, beyond the C API. */
 
 lua_State *airsl_new_state(void) { return lua_newstate(lua_heap, NULL); }
+
+/* As in the `lua` program: warnings go to stderr, once a script has called warn("@on"). */
+void airsl_allow_warnings(lua_State *L) { lua_setwarnf(L, warnfoff, L); }
 
 /* The first half of lua_close. Freeing is wasted work: the instance is thrown away. */
 void airsl_run_finalizers(lua_State *L) {

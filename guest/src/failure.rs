@@ -17,11 +17,37 @@ const MAX_QUOTED_BYTES: usize = 200;
 const HANDLER_FRAMES: c_int = 2;
 const TRACEBACK_HEADING: &str = "stack traceback:\n";
 
+/// What a script reads as the `kind` of an error that it has caught.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Kind {
+    Denied,
+    Io,
+    Invalid,
+    /// One of the embedder's functions failed.
+    Host,
+    Memory,
+    /// Lua code that a module's function ran has failed.
+    Runtime,
+}
+
+impl Kind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Denied => "denied",
+            Self::Io => "io",
+            Self::Invalid => "invalid",
+            Self::Host => "host",
+            Self::Memory => "memory",
+            Self::Runtime => "runtime",
+        }
+    }
+}
+
 /// Unlike mlua's own variants, this shows its text with no prefix.
 #[derive(Debug)]
 struct Raised {
     text: String,
-    denied: bool,
+    kind: Kind,
 }
 
 impl fmt::Display for Raised {
@@ -32,11 +58,47 @@ impl fmt::Display for Raised {
 
 impl std::error::Error for Raised {}
 
+/// An error for bad input.
 pub fn error(text: impl Into<String>) -> mlua::Error {
-    mlua::Error::external(Raised {
-        text: text.into(),
-        denied: false,
-    })
+    error_of_kind(Kind::Invalid, text.into())
+}
+
+pub fn error_of_kind(kind: Kind, text: String) -> mlua::Error {
+    mlua::Error::external(Raised { text, kind })
+}
+
+/// The error as it began, before it crossed any function of ours.
+fn origin(mut error: &mlua::Error) -> &mlua::Error {
+    while let mlua::Error::CallbackError { cause, .. } = error {
+        error = cause;
+    }
+    error
+}
+
+pub fn kind_of(error: &mlua::Error) -> Kind {
+    match origin(error) {
+        mlua::Error::MemoryError(_) => Kind::Memory,
+        mlua::Error::RuntimeError(_) | mlua::Error::SyntaxError { .. } => Kind::Runtime,
+        other => other
+            .downcast_ref::<Raised>()
+            .map_or(Kind::Invalid, |raised| raised.kind),
+    }
+}
+
+/// The error's own words, with no traceback.
+pub fn message_of(error: &mlua::Error) -> String {
+    match origin(error) {
+        mlua::Error::MemoryError(message) | mlua::Error::SyntaxError { message, .. } => {
+            message.clone()
+        }
+        mlua::Error::RuntimeError(text) => {
+            let parts = text.rsplit_once(TRACEBACK_HEADING);
+            parts
+                .map_or(&**text, |(message, _)| message.trim_end())
+                .into()
+        }
+        other => other.to_string(),
+    }
 }
 
 /// Script text for a message, cut short so that an error never costs much memory.
@@ -63,12 +125,14 @@ pub trait Raise<T> {
 
 impl<T> Raise<T> for Result<T, Failure> {
     fn or_raise(self, operation: &str) -> mlua::Result<T> {
-        self.map_err(|failure| match failure {
-            Failure::TooLarge => stop::out_of_memory(),
-            _ => mlua::Error::external(Raised {
-                text: describe(operation, &failure),
-                denied: matches!(failure, Failure::Denied(_)),
-            }),
+        self.map_err(|failure| {
+            let kind = match failure {
+                Failure::TooLarge => return stop::out_of_memory(),
+                Failure::Denied(_) => Kind::Denied,
+                Failure::Io(_) => Kind::Io,
+                Failure::Invalid(_) => Kind::Invalid,
+            };
+            error_of_kind(kind, describe(operation, &failure))
         })
     }
 }
@@ -192,8 +256,8 @@ fn from_module(error: &mlua::Error, traceback: String) -> Ending {
         },
         other => {
             let report = script_error(format!("{}{other}", position(&traceback)), traceback);
-            match other.downcast_ref::<Raised>() {
-                Some(Raised { denied: true, .. }) => Ending::Denied(report),
+            match kind_of(other) {
+                Kind::Denied => Ending::Denied(report),
                 _ => Ending::RuntimeError(report),
             }
         }

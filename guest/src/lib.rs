@@ -3,13 +3,16 @@
 //! Nothing here is trusted. The host checks every grant and limit again.
 
 mod allocator;
+mod caught;
 mod chunk;
 #[cfg(feature = "command")]
 mod command;
 mod failure;
 #[cfg(not(feature = "portable"))]
 mod image;
+mod language;
 mod libc;
+mod libraries;
 mod modules;
 mod options;
 mod patterns;
@@ -17,7 +20,6 @@ mod patterns;
 mod platform;
 #[cfg(feature = "portable")]
 mod portable;
-mod require;
 mod sandbox;
 mod state;
 mod stop;

@@ -1,11 +1,13 @@
 //! The named options of `extended.configure`.
 
 use crate::failure::quoted;
+use crate::language::Features;
 
 #[derive(Default)]
 pub struct Options {
     /// Whether a nil from the host arrives as `json.null`.
     pub keep_nulls: bool,
+    pub features: Features,
 }
 
 impl Options {
@@ -14,6 +16,7 @@ impl Options {
         for name in names {
             match name.as_str() {
                 "keep-nulls" => options.keep_nulls = true,
+                _ if options.features.enable(name) => {}
                 _ => return Err(format!("there is no option {}", quoted(name))),
             }
         }

@@ -10,7 +10,8 @@ wit_bindgen::generate!({
 
 pub use self::airsl::wasm::types::{Failure, IoFailure};
 pub use self::airsl::wasm::{
-    embedder, files, http, image_store, kv, modules, processes, profiler, time, variables,
+    access, embedder, entries, files, http, image_store, kv, modules, processes, profiler, time,
+    variables,
 };
 pub use self::exports::airsl::wasm::{extended, image, sandbox};
 

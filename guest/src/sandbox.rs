@@ -7,12 +7,13 @@ use std::ffi::{CStr, CString, c_int};
 
 use mlua::{ffi, lua_State};
 
+use crate::language::features;
 use crate::options::Options;
 use crate::platform::extended::{self, Report};
 use crate::platform::sandbox::{
     Chunk, Ending, Event, FunctionCall, Guest, Outcome, Request, Settings,
 };
-use crate::state::{self, state};
+use crate::state::{self, State, state};
 use crate::values::{self, Format};
 use crate::vm::{self, vm};
 use crate::{Component, chunk, failure, libc, stop, streams};
@@ -237,7 +238,10 @@ unsafe fn push_text(state: *mut lua_State, text: &str) {
 }
 
 fn run_chunk(chunk: &Chunk, keep: Keep) -> Step {
-    state::offer_require(chunk.can_require).map_err(failure::ending_of)?;
+    let State { lua, surfaces, .. } = state();
+    surfaces
+        .prepare_require(lua, chunk.can_require)
+        .map_err(failure::ending_of)?;
     compile(chunk)?;
     // SAFETY: the stack holds the compiled chunk, and at most four more values.
     protected(1, keep, &mut |state| unsafe {
@@ -250,7 +254,15 @@ fn run_chunk(chunk: &Chunk, keep: Keep) -> Step {
         }
         ffi::lua_rawset(state, -3);
         ffi::lua_settop(state, 1);
-        ffi::lua_call(state, 0, keep.count());
+        if features().standalone {
+            ffi::luaL_checkstack(
+                state,
+                chunk.args.len() as c_int,
+                c"too many arguments".as_ptr(),
+            );
+            chunk.args.iter().for_each(|text| push_text(state, text));
+        }
+        ffi::lua_call(state, ffi::lua_gettop(state) - 1, keep.count());
     })
 }
 

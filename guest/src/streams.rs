@@ -5,6 +5,8 @@ use std::cell::RefCell;
 use wasip2::cli::{stderr, stdin, stdout, terminal_stderr, terminal_stdin, terminal_stdout};
 use wasip2::io::streams::{InputStream, OutputStream, StreamError};
 
+use crate::language::withheld;
+use crate::platform::access::Kind;
 use crate::platform::{Failure, IoFailure};
 use crate::vm::vm;
 
@@ -68,6 +70,10 @@ fn send(output: Output, bytes: &[u8]) -> Result<(), Failure> {
 }
 
 pub fn write(output: Output, bytes: &[u8]) -> Result<(), Failure> {
+    withheld::check(match output {
+        Output::Stdout => Kind::Stdout,
+        Output::Stderr => Kind::Stderr,
+    })?;
     flush_print();
     send(output, bytes)
 }
@@ -93,6 +99,7 @@ pub fn flush_print() {
 
 /// Waits for up to `most` bytes of stdin; empty at its end.
 pub fn read(most: usize) -> Result<Vec<u8>, Failure> {
+    withheld::check(Kind::Stdin)?;
     HANDLES.with_borrow_mut(|handles| {
         let stream = handles.stdin.get_or_insert_with(stdin::get_stdin);
         loop {

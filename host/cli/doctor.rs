@@ -25,6 +25,27 @@ pub fn children(policy: &Policy) -> &'static str {
     }
 }
 
+/// A row for the features, and one for the access, where the policy has something to say of them.
+pub fn optional_rows(policy: &Policy) -> impl Iterator<Item = (&'static str, String)> + use<> {
+    let features: Vec<_> = policy
+        .features()
+        .map(|feature| feature.to_string())
+        .collect();
+    let access: Vec<_> = policy
+        .given_access()
+        .map(|access| access.to_string())
+        .collect();
+    let access = if access.is_empty() {
+        "none".into()
+    } else {
+        access.join(", ")
+    };
+    let features = (!features.is_empty()).then(|| ("features:", features.join(", ")));
+    features
+        .into_iter()
+        .chain(policy.is_sealed().then_some(("access:", access)))
+}
+
 pub fn main(args: &Args) -> Finished {
     let policy = args.policy.resolve()?;
     let limits = policy.limits();
@@ -61,7 +82,8 @@ pub fn main(args: &Args) -> Finished {
         ("disk:", limit(limits.disk(), "bytes")),
         ("children get:", children(&policy).into()),
     ];
-    rows.iter()
-        .try_for_each(|(label, value)| say(format!("  {label:<14}{}", one_line(value))))?;
+    rows.into_iter()
+        .chain(optional_rows(&policy))
+        .try_for_each(|(label, value)| say(format!("  {label:<14}{}", one_line(&value))))?;
     Ok(ExitCode::SUCCESS)
 }

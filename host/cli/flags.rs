@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use airsl_wasm::{
-    ChildEnvironment, Engine, EngineBuilder, HostPattern, KvGrant, Policy, PolicyLoader, Runtime,
-    Streams, units,
+    Access, ChildEnvironment, Engine, EngineBuilder, HostPattern, KvGrant, Policy, PolicyLoader,
+    Runtime, Streams, units,
 };
 use clap::ValueEnum;
 
@@ -20,6 +20,7 @@ pub const BY_SETTING: &[(&str, &str)] = &[
     ("capabilities.proc.child_env", "--child-env"),
     ("capabilities.http.hosts", "--allow-net"),
     ("capabilities.kv", "--kv"),
+    ("access", "--allow-access"),
     ("limits.memory", "--memory-limit"),
     ("limits.instructions", "--instruction-limit"),
     ("limits.fuel", "--fuel"),
@@ -60,7 +61,7 @@ fn variable(text: &str) -> Result<(String, String), &'static str> {
     }
 }
 
-pub const PRESETS: [&str; 3] = ["trusted", "confined", "pure"];
+const PRESETS: [&str; 5] = ["trusted", "standard", "confined", "pure", "sealed"];
 
 #[derive(Clone, Copy, ValueEnum)]
 enum ChildVariables {
@@ -72,7 +73,7 @@ enum ChildVariables {
 
 #[derive(clap::Args)]
 pub struct PolicyFlags {
-    /// A preset (trusted, confined, pure) or a policy file [default: confined]
+    /// A preset (trusted, standard, confined, pure, sealed) or a policy file [default: confined]
     #[arg(long, value_name = "NAME|FILE")]
     policy: Option<PathBuf>,
     #[command(flatten)]
@@ -124,6 +125,9 @@ pub struct GrantFlags {
     /// Allow HTTP requests to a host, such as api.example.com or *.example.com:443
     #[arg(long, value_name = "HOST[:PORT]")]
     allow_net: Vec<HostPattern>,
+    /// Give back to a sealed policy: stdin, stdout, stderr, clock, cwd, require or zones
+    #[arg(long, value_name = "NAME")]
+    allow_access: Vec<Access>,
     /// Allow the kv module, kept in this SQLite file
     #[arg(long, value_name = "FILE")]
     kv: Option<PathBuf>,
@@ -253,6 +257,11 @@ impl GrantFlags {
             Some(ChildVariables::Granted) => ChildEnvironment::Granted,
             None => policy.child_environment(),
         };
+        let policy = self
+            .allow_access
+            .iter()
+            .copied()
+            .fold(policy, Policy::with_access);
         policy.with_grants(grants).with_child_environment(children)
     }
 }
@@ -284,7 +293,10 @@ impl LimitFlags {
 
 /// An engine on the process's own streams, for a command that runs one script at a time.
 pub fn engine(policy: Policy) -> airsl_wasm::Result<EngineBuilder> {
-    let runtime = Runtime::builder().pooling(false).build()?;
+    let runtime = Runtime::builder()
+        .pooling(false)
+        .canonical_nans(policy.is_sealed())
+        .build()?;
     Ok(Engine::builder()
         .policy(policy)
         .runtime(&runtime)

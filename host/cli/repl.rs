@@ -5,7 +5,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use airsl_wasm::{Call, CancelToken, Engine, Error, Script};
+use airsl_wasm::{Access, Call, CancelToken, Engine, Error, Script};
 use rustyline::error::ReadlineError;
 use rustyline::{Config, DefaultEditor};
 use signal_hook::consts::SIGINT;
@@ -48,7 +48,13 @@ enum Entry {
 pub fn main(args: &Args) -> Finished {
     let interactive = io::stdin().is_terminal();
     let history = history_file();
-    let mut builder = flags::engine(args.policy.resolve()?)?;
+    let policy = args.policy.resolve()?;
+    if !policy.has_access(Access::Stdout) {
+        return Err(Failure::usage(
+            "the REPL prints results, so a sealed policy needs --allow-access stdout",
+        ));
+    }
+    let mut builder = flags::engine(policy)?;
     builder = args
         .lib
         .iter()

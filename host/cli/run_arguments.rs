@@ -2,14 +2,13 @@
 //!
 //! airsl reads its flags after SCRIPT too, up to the first argument, and scripts rely on that. It
 //! also lets whoever supplies the arguments widen the policy. So only airsl's own flags count
-//! there, and none does once a policy file, a tenant or a ceiling has been named.
+//! there, and none does once a newer preset, a policy file, a tenant or a ceiling has been named.
 
 use std::ffi::{OsStr, OsString};
 
 use clap::Args;
 
-use crate::flags::PRESETS;
-
+const AIRSL_PRESETS: [&str; 3] = ["trusted", "confined", "pure"];
 const AIRSL_SWITCHES: [&str; 3] = ["--fail-open", "--help", "-h"];
 const AIRSL_OPTIONS: [&str; 7] = [
     "--policy",
@@ -91,11 +90,11 @@ impl Flag {
     }
 
     fn seals(&self) -> bool {
-        let names_file = self
+        let is_newer = self
             .value
             .as_deref()
-            .is_some_and(|value| !PRESETS.contains(&value));
-        SEALING_OPTIONS.contains(&self.name.as_str()) || (self.name == "--policy" && names_file)
+            .is_some_and(|value| !AIRSL_PRESETS.contains(&value));
+        SEALING_OPTIONS.contains(&self.name.as_str()) || (self.name == "--policy" && is_newer)
     }
 }
 

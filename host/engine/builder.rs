@@ -4,7 +4,7 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{Engine, HostModule};
+use super::{Engine, HostModule, MODULES};
 use crate::base::paths::{Route, resolve_root};
 use crate::base::{AuditRecord, Error, ResourceLimits, Result, reactor};
 use crate::policy::Policy;
@@ -37,6 +37,7 @@ pub struct EngineBuilder<P = Policy> {
     runtime: Option<Runtime>,
     options: Options,
     additions: Additions,
+    built_in_modules: Option<Vec<String>>,
 }
 
 impl EngineBuilder<NoPolicy> {
@@ -46,6 +47,7 @@ impl EngineBuilder<NoPolicy> {
             runtime: None,
             options: Options::default(),
             additions: Additions::default(),
+            built_in_modules: None,
         }
     }
 }
@@ -58,6 +60,7 @@ impl<P> EngineBuilder<P> {
             runtime: self.runtime,
             options: self.options,
             additions: self.additions,
+            built_in_modules: self.built_in_modules,
         }
     }
 
@@ -102,6 +105,14 @@ impl<P> EngineBuilder<P> {
             .extend(names.into_iter().map(Into::into));
         self.options.events.sort();
         self.options.events.dedup();
+        self
+    }
+
+    /// Keeps only these of [`MODULES`] in the root table. Default: all of them.
+    ///
+    /// This shapes what a script sees. What it can reach is still decided by the grants alone.
+    pub fn built_in_modules(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.built_in_modules = Some(names.into_iter().map(Into::into).collect());
         self
     }
 
@@ -213,9 +224,13 @@ impl EngineBuilder {
         let Self {
             policy,
             runtime,
-            options,
+            mut options,
             additions,
+            built_in_modules,
         } = self;
+        if let Some(kept) = built_in_modules {
+            options.omitted_modules = modules_besides(&kept)?;
+        }
         let function_parts = additions
             .functions
             .keys()
@@ -240,6 +255,17 @@ impl<P: std::fmt::Debug> std::fmt::Debug for EngineBuilder<P> {
             .field("policy", &self.policy)
             .finish_non_exhaustive()
     }
+}
+
+fn modules_besides(kept: &[String]) -> Result<Vec<&'static str>> {
+    if let Some(unknown) = kept.iter().find(|name| !MODULES.contains(&name.as_str())) {
+        let known = MODULES.join(", ");
+        return Err(Error::Config(format!(
+            "`{unknown}` is not a built-in module; those are {known}"
+        )));
+    }
+    let is_omitted = |module: &&str| !kept.iter().any(|name| name == module);
+    Ok(MODULES.iter().copied().filter(is_omitted).collect())
 }
 
 fn check_identifier(name: &str) -> Result<()> {

@@ -9,11 +9,11 @@ use toml::de::{DeTable, DeValue};
 
 use crate::base::PolicyError;
 use crate::base::suggestion;
-use crate::policy::ChildEnvironment;
 use crate::policy::document::{Dialect, Document, Tree, integer_at, read_text};
 use crate::policy::parts::{Grant, Limit, Unit};
 use crate::policy::reader::{Reader, Variables};
-use crate::policy::vocabulary::{Capabilities, Limits};
+use crate::policy::vocabulary::{Capabilities, Features, Language, Limits};
+use crate::policy::{ChildEnvironment, LanguageSurface, LuaFeature};
 
 const API: u32 = 1;
 const REQUIRED: &str = "capabilities";
@@ -22,6 +22,9 @@ const OPTIONAL: &str = "capabilities.optional";
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct ManifestFile {
+    language: Option<Language>,
+    #[serde(default)]
+    lua: Features,
     extension: Identity,
     #[serde(default)]
     capabilities: Capabilities,
@@ -59,6 +62,8 @@ pub(super) enum Want {
     Storage(Option<u64>),
     Children(ChildEnvironment),
     Module(String),
+    Language(LanguageSurface),
+    Feature(LuaFeature),
 }
 
 impl Want {
@@ -68,6 +73,8 @@ impl Want {
             Self::Storage(_) => "kv",
             Self::Children(_) => "proc.child_env",
             Self::Module(_) => "module",
+            Self::Language(_) => "language",
+            Self::Feature(_) => "lua",
         }
     }
 
@@ -77,6 +84,8 @@ impl Want {
             Self::Storage(_) => "namespace".into(),
             Self::Children(which) => which.to_string(),
             Self::Module(name) => name.clone(),
+            Self::Language(language) => language.to_string(),
+            Self::Feature(feature) => feature.to_string(),
         }
     }
 }
@@ -130,7 +139,16 @@ impl Manifest {
             document: &document,
             variables,
         };
-        let required = wants(&reader, REQUIRED, &file.capabilities, required_modules)?;
+        let mut required = wants(&reader, REQUIRED, &file.capabilities, required_modules)?;
+        required.extend(
+            file.language
+                .map(|language| Want::Language(language.into())),
+        );
+        required.extend(
+            file.lua
+                .stated()
+                .filter_map(|(feature, on)| on.then_some(Want::Feature(feature))),
+        );
         let optional = wants(
             &reader,
             OPTIONAL,

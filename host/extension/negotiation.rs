@@ -6,25 +6,21 @@ use super::Manifest;
 use super::manifest::Want;
 use crate::base::PolicyError;
 use crate::policy::parts::{Grant, lower};
-use crate::policy::{ChildEnvironment, GrantSet, LanguageSurface, Policy};
+use crate::policy::{ChildEnvironment, GrantSet, LanguageSurface, LuaFeature, Policy};
 
 /// The most that any extension may be given.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Ceiling(Policy);
 
 impl Ceiling {
-    /// Fails for the full language and for unrestricted grants, which would bound nothing.
+    /// Fails for unrestricted grants, which would bound nothing.
     pub fn new(policy: Policy) -> Result<Self, PolicyError> {
-        let fault = if policy.grants().is_unrestricted() {
-            "have unrestricted grants"
-        } else if policy.language() == LanguageSurface::Full {
-            "have the full language"
-        } else {
-            return Ok(Self(policy));
-        };
-        Err(PolicyError::new(format!(
-            "the ceiling of extensions cannot {fault}"
-        )))
+        match policy.grants().is_unrestricted() {
+            true => Err(PolicyError::new(
+                "the ceiling of extensions cannot have unrestricted grants",
+            )),
+            false => Ok(Self(policy)),
+        }
     }
 
     /// The policy that it was made from.
@@ -84,6 +80,9 @@ impl Negotiation {
     ) -> Self {
         let mut grants = GrantSet::none();
         let mut children = ceiling.child_environment();
+        // The full language and each feature have to be asked for.
+        let mut language = ceiling.language().min(LanguageSurface::Restricted);
+        let mut features = Vec::new();
         let mut requests = Vec::new();
         for (want, required) in &manifest.wants {
             let reason = match (want, ceiling.grants().kv()) {
@@ -104,6 +103,18 @@ impl Negotiation {
                     (children == ChildEnvironment::Granted && *which != children)
                         .then(|| "child processes get only granted variables".into())
                 }
+                (Want::Language(wanted), _) if *wanted <= ceiling.language() => {
+                    language = *wanted;
+                    None
+                }
+                (Want::Language(_), _) => {
+                    Some(format!("the ceiling's is `{}`", ceiling.language()))
+                }
+                (Want::Feature(feature), _) if ceiling.has_feature(*feature) => {
+                    features.push(*feature);
+                    None
+                }
+                (Want::Feature(_), _) => Some("the ceiling does not have it".into()),
                 (Want::Module(name), _) => {
                     (!has_module(name)).then(|| "this runtime does not install it".into())
                 }
@@ -129,8 +140,12 @@ impl Negotiation {
             .fold(ceiling.limits(), |limits, (limit, wanted)| {
                 limit.set(limits, lower(*wanted, limit.get(ceiling.limits())))
             });
-        let policy = ceiling
-            .clone()
+        let policy = LuaFeature::ALL
+            .into_iter()
+            .fold(ceiling.clone(), |policy, feature| {
+                policy.with_feature(feature, features.contains(&feature))
+            })
+            .with_language(language)
             .with_grants(grants)
             .with_limits(limits)
             .with_child_environment(children);

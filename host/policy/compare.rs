@@ -1,7 +1,8 @@
 //! What one policy allows beyond another: the one test behind ceilings and diffs.
 
 use super::parts::{
-    CHILD_ENV, Grant, KV_FILE, KV_NAMESPACE, KV_QUOTA, LANGUAGE, Limit, UNRESTRICTED, Unit, exceeds,
+    ACCESS, CHILD_ENV, Grant, KV_FILE, KV_NAMESPACE, KV_QUOTA, LANGUAGE, Limit, SEALED,
+    UNRESTRICTED, Unit, exceeds,
 };
 use super::{Excess, KvGrant, Policy};
 
@@ -32,6 +33,24 @@ impl Policy {
                 self.language.to_string(),
                 bound.language.to_string(),
             );
+        }
+        for feature in self.features.difference(&bound.features) {
+            note(feature.key(), "true".into(), "false".into());
+        }
+        match (&self.access, &bound.access) {
+            (None, Some(_)) => note(SEALED, "false".into(), "true".into()),
+            (Some(ours), Some(theirs)) => {
+                let allowed: Vec<_> = theirs.iter().map(|access| access.name()).collect();
+                let allowed = if allowed.is_empty() {
+                    "none".into()
+                } else {
+                    allowed.join(", ")
+                };
+                for access in ours.difference(theirs) {
+                    note(ACCESS, access.to_string(), allowed.clone());
+                }
+            }
+            (_, None) => {}
         }
         if !bound.grants.is_unrestricted() {
             if self.grants.is_unrestricted() {

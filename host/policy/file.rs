@@ -1,10 +1,13 @@
 //! Reading a policy file, and the chain of files that it extends.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use super::document::{Dialect, Document, integer_at, read_text};
-use super::parts::{CHILD_ENV, KV_FILE, KV_NAMESPACE, KV_QUOTA, LANGUAGE, UNRESTRICTED, Unit};
+use super::parts::{
+    self, ACCESS, CHILD_ENV, KV_FILE, KV_NAMESPACE, KV_QUOTA, LANGUAGE, UNRESTRICTED, Unit,
+};
 use super::reader::{Reader, Variables};
 use super::vocabulary::{PolicyFile, Storage};
 use super::{
@@ -28,7 +31,11 @@ pub(super) static TRUSTED: Preset =
 pub(super) static CONFINED: Preset =
     Preset::new("confined", include_str!("../../policies/confined.toml"));
 pub(super) static PURE: Preset = Preset::new("pure", include_str!("../../policies/pure.toml"));
-static PRESETS: [&Preset; 3] = [&TRUSTED, &CONFINED, &PURE];
+pub(super) static STANDARD: Preset =
+    Preset::new("standard", include_str!("../../policies/standard.toml"));
+pub(super) static SEALED: Preset =
+    Preset::new("sealed", include_str!("../../policies/sealed.toml"));
+static PRESETS: [&Preset; 5] = [&TRUSTED, &STANDARD, &CONFINED, &PURE, &SEALED];
 
 impl Preset {
     const fn new(name: &'static str, text: &'static str) -> Self {
@@ -54,6 +61,8 @@ impl Preset {
         let (document, file) = parse(Path::new(self.name), self.text)?;
         let blank = LoadedPolicy::new(Policy {
             language: LanguageSurface::Minimal,
+            features: BTreeSet::new(),
+            access: None,
             grants: GrantSet::none(),
             limits: ResourceLimits::none(),
             child_environment: ChildEnvironment::Granted,
@@ -78,7 +87,7 @@ pub(super) fn check_exists(name: &str, path: &Path) -> Result<(), String> {
         return Ok(());
     }
     Err(format!(
-        "`{name}` is neither a preset (trusted, confined, pure) nor a file{}",
+        "`{name}` is neither a preset (trusted, standard, confined, pure, sealed) nor a file{}",
         suggestion(name, PRESETS.map(|preset| preset.name))
     ))
 }
@@ -181,6 +190,30 @@ fn apply(
     if let Some(language) = file.language {
         policy.language = language.into();
         stated.push(LANGUAGE);
+    }
+    for (feature, on) in file.lua.stated() {
+        *policy = policy.clone().with_feature(feature, on);
+        stated.push(feature.key());
+    }
+    match file.sealed {
+        Some(true) => {
+            policy.access.get_or_insert_default();
+            stated.push(parts::SEALED);
+        }
+        Some(false) => {
+            let reason =
+                "only `true` is valid; give access back with `access`, or extend another preset";
+            return Err(document.invalid(parts::SEALED, reason));
+        }
+        None => {}
+    }
+    for &name in &file.access {
+        let access = name.into();
+        *policy = policy.clone().with_access(access);
+        let origin = Origin::File(document.path.into(), document.line(ACCESS));
+        base.grant_origins
+            .entry((ACCESS, access.to_string()))
+            .or_insert(origin);
     }
     match capabilities.unrestricted {
         Some(true) => {

@@ -11,7 +11,7 @@ use serde::Deserialize;
 use super::document::read_text;
 use super::parts::Unit;
 use super::reader::climbs;
-use super::{HostPattern, PolicyError};
+use super::{Access, HostPattern, PolicyError};
 use crate::base::text::is_unsafe;
 use crate::base::{AuditRecord, Usage};
 
@@ -38,6 +38,8 @@ pub struct PolicyLearner {
     programs: Targets<String>,
     hosts: Targets<String>,
     uses_kv: bool,
+    /// What a sealed policy refused.
+    access: BTreeSet<Access>,
     temporary: BTreeSet<PathBuf>,
     left_out: BTreeSet<(String, String)>,
     report: Option<Report>,
@@ -127,7 +129,7 @@ impl PolicyLearner {
         let is_name = !target.is_empty() && !target.contains('\0');
         let is_path = is_name && path.is_absolute() && !climbs(path);
         let seen = match operation {
-            "fs.read" | "fs.stat" | "fs.list" | "fs.walk" | "proc.cwd" if is_path => {
+            "fs.read" | "fs.stat" | "fs.list" | "fs.walk" | "fs.chdir" | "proc.cwd" if is_path => {
                 self.read.entry(path.into()).or_default()
             }
             "fs.write" | "fs.mkdir" | "fs.remove" | "fs.rename" | "fs.temporary" if is_path => {
@@ -142,6 +144,9 @@ impl PolicyLearner {
             "http.request" if target.parse().is_ok_and(|host: HostPattern| !host.wildcard) => {
                 self.hosts.entry(target.into()).or_default()
             }
+            "access" if let Ok(access) = target.parse::<Access>() => {
+                return self.access.extend([access]);
+            }
             "require" | "host.call" => return,
             _ if operation.starts_with("kv.") => return self.uses_kv = true,
             _ => return self.left_out.extend([(operation.into(), target.into())]),
@@ -152,6 +157,18 @@ impl PolicyLearner {
     /// The draft, as the text of a policy file.
     pub fn to_toml(&self) -> String {
         let mut text = "# Drafted from an audited run. The script chose these: review each line.\nversion = 1\n".to_owned();
+        if !self.access.is_empty() {
+            let names: Vec<_> = self
+                .access
+                .iter()
+                .map(|access| quoted(access.name()))
+                .collect();
+            let _ = writeln!(
+                text,
+                "extends = \"sealed\"\naccess = [{}] # was refused",
+                names.join(", ")
+            );
+        }
         let lists = [
             ("fs.read", self.roots(&self.read)),
             ("fs.write", self.roots(&self.write)),

@@ -7,7 +7,8 @@ use serde::Serialize;
 
 use super::compare::store;
 use super::parts::{
-    CHILD_ENV, Grant, KV_FILE, KV_NAMESPACE, KV_QUOTA, LANGUAGE, Limit, UNRESTRICTED, Unit,
+    ACCESS, CHILD_ENV, Grant, KV_FILE, KV_NAMESPACE, KV_QUOTA, LANGUAGE, Limit, SEALED,
+    UNRESTRICTED, Unit,
 };
 use super::{Excess, Origin, Policy};
 
@@ -100,24 +101,36 @@ impl LoadedPolicy {
                 self.origins.insert(key, Origin::Override);
             }
         }
-        for grant in Grant::all_of(&self.policy.grants) {
-            self.grant_origins
-                .entry((grant.key(), grant.to_string()))
-                .or_insert(Origin::Override);
+        for entry in list_entries(&self.policy) {
+            self.grant_origins.entry(entry).or_insert(Origin::Override);
         }
     }
 }
 
 fn values(policy: &Policy) -> Vec<(&'static str, String)> {
     let mut values = single_values(policy);
-    let grants = Grant::all_of(&policy.grants).map(|grant| (grant.key(), grant.to_string()));
     // Between the language and the rest, as in a file.
-    values.splice(1..1, grants);
+    let language = 1 + policy.features.len() + usize::from(policy.is_sealed());
+    values.splice(language..language, list_entries(policy));
     values
+}
+
+fn list_entries(policy: &Policy) -> Vec<(&'static str, String)> {
+    let access = policy
+        .given_access()
+        .map(|access| (ACCESS, access.to_string()));
+    let grants = Grant::all_of(&policy.grants).map(|grant| (grant.key(), grant.to_string()));
+    access.chain(grants).collect()
 }
 
 fn single_values(policy: &Policy) -> Vec<(&'static str, String)> {
     let mut values = vec![(LANGUAGE, policy.language.to_string())];
+    values.extend(
+        policy
+            .features()
+            .map(|feature| (feature.key(), "true".into())),
+    );
+    values.extend(policy.is_sealed().then(|| (SEALED, "true".into())));
     if policy.grants.is_unrestricted() {
         values.push((UNRESTRICTED, "true".into()));
     }

@@ -74,7 +74,7 @@ impl PolicyLoader {
         self
     }
 
-    /// Loads a preset (`trusted`, `confined`, `pure`) or else a policy file.
+    /// Loads a preset, such as `confined`, or else a policy file.
     pub fn load(&self, source: impl AsRef<Path>) -> Result<LoadedPolicy, PolicyError> {
         self.load_with(source, |policy| policy)
     }

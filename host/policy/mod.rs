@@ -1,7 +1,9 @@
 //! Layer 1: what a script may see, reach and use, as plain data, and the files that say so.
 
+mod access;
 mod compare;
 pub(crate) mod document;
+mod features;
 mod file;
 mod grants;
 mod hosts;
@@ -16,10 +18,13 @@ mod tenants;
 pub mod units;
 pub(crate) mod vocabulary;
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
+pub use self::access::Access;
+pub use self::features::LuaFeature;
 pub use self::grants::{GrantSet, KvGrant};
 pub use self::hosts::{HostPattern, SecretHeader};
 pub use self::learn::PolicyLearner;
@@ -85,6 +90,9 @@ impl fmt::Display for ChildEnvironment {
 #[must_use]
 pub struct Policy {
     language: LanguageSurface,
+    features: BTreeSet<LuaFeature>,
+    /// What a sealed policy gives back. `None` if it is not sealed.
+    access: Option<BTreeSet<Access>>,
     grants: GrantSet,
     limits: ResourceLimits,
     child_environment: ChildEnvironment,
@@ -107,6 +115,20 @@ impl Policy {
         file::PURE.get().policy.clone()
     }
 
+    /// The full language with every [`LuaFeature`], no grants, and the limits of `confined`.
+    pub fn standard() -> Self {
+        file::STANDARD.get().policy.clone()
+    }
+
+    /// As `pure`, but with no [`Access`], and the same random numbers on every run.
+    ///
+    /// The same input then gives the same output and fuel. To have that on different kinds of
+    /// processor too, a [`runtime`](crate::EngineBuilder::runtime) that you give must have
+    /// [`canonical_nans`](crate::RuntimeBuilder::canonical_nans).
+    pub fn sealed() -> Self {
+        file::SEALED.get().policy.clone()
+    }
+
     /// A preset by its name, or else a policy file. [`PolicyLoader`] adds variables and ceilings.
     pub fn load(source: impl AsRef<Path>) -> Result<Self, PolicyError> {
         PolicyLoader::new()
@@ -122,6 +144,23 @@ impl Policy {
     /// Replaces the language surface.
     pub fn with_language(self, language: LanguageSurface) -> Self {
         Self { language, ..self }
+    }
+
+    /// Turns a feature on or off.
+    pub fn with_feature(mut self, feature: LuaFeature, on: bool) -> Self {
+        match on {
+            true => self.features.insert(feature),
+            false => self.features.remove(&feature),
+        };
+        self
+    }
+
+    /// Gives `access` back to a sealed policy. Any other has it already.
+    pub fn with_access(mut self, access: Access) -> Self {
+        if let Some(given) = &mut self.access {
+            given.insert(access);
+        }
+        self
     }
 
     /// Replaces the grants.
@@ -145,6 +184,37 @@ impl Policy {
     /// The language surface.
     pub fn language(&self) -> LanguageSurface {
         self.language
+    }
+
+    /// Whether a feature is on.
+    pub fn has_feature(&self, feature: LuaFeature) -> bool {
+        self.features.contains(&feature)
+    }
+
+    /// The features that are on.
+    pub fn features(&self) -> impl Iterator<Item = LuaFeature> {
+        self.features.iter().copied()
+    }
+
+    pub(crate) fn has_search_path(&self) -> bool {
+        self.language == LanguageSurface::Full && self.has_feature(LuaFeature::SearchPath)
+    }
+
+    /// Whether it withholds all [`Access`] that has not been given back.
+    pub fn is_sealed(&self) -> bool {
+        self.access.is_some()
+    }
+
+    /// Whether a script may use `access`.
+    pub fn has_access(&self, access: Access) -> bool {
+        self.access
+            .as_ref()
+            .is_none_or(|given| given.contains(&access))
+    }
+
+    /// What has been given back to a sealed policy.
+    pub fn given_access(&self) -> impl Iterator<Item = Access> {
+        self.access.iter().flatten().copied()
     }
 
     /// The grants.

@@ -7,6 +7,8 @@ use std::time::Duration;
 use super::{GrantSet, HostPattern, ResourceLimits, SecretHeader, units};
 
 pub(crate) const LANGUAGE: &str = "language";
+pub(crate) const SEALED: &str = "sealed";
+pub(crate) const ACCESS: &str = "access";
 pub(crate) const UNRESTRICTED: &str = "capabilities.unrestricted";
 pub(crate) const FS_READ: &str = "capabilities.fs.read";
 pub(crate) const FS_WRITE: &str = "capabilities.fs.write";

@@ -5,7 +5,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, de};
 
-use super::{ChildEnvironment, LanguageSurface};
+use super::{Access, ChildEnvironment, LanguageSurface, LuaFeature};
 
 /// What a Lua script may see, reach and use.
 #[derive(Deserialize, JsonSchema)]
@@ -15,10 +15,17 @@ pub(super) struct PolicyFile {
     /// The version of this format.
     #[schemars(required, range(min = 1, max = 1))]
     pub version: Option<u32>,
-    /// A preset (trusted, confined, pure) or another policy file. Default: confined.
+    /// A preset (trusted, standard, confined, pure, sealed) or another policy file. Default: confined.
     pub extends: Option<String>,
     /// Which of Lua's own libraries the script sees.
     pub language: Option<Language>,
+    #[serde(default)]
+    pub lua: Features,
+    /// Withholds every kind of access, and fixes the random numbers. Only `true` is valid.
+    pub sealed: Option<bool>,
+    /// What a sealed policy gives back.
+    #[serde(default)]
+    pub access: Vec<AccessName>,
     #[serde(default)]
     pub capabilities: Capabilities,
     #[serde(default)]
@@ -27,7 +34,7 @@ pub(super) struct PolicyFile {
 
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-pub(super) enum Language {
+pub(crate) enum Language {
     Minimal,
     Restricted,
     Full,
@@ -39,6 +46,63 @@ impl From<Language> for LanguageSurface {
             Language::Minimal => Self::Minimal,
             Language::Restricted => Self::Restricted,
             Language::Full => Self::Full,
+        }
+    }
+}
+
+/// The parts of standard Lua. The `standard` preset has them all, and the others none.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+pub(crate) struct Features {
+    /// The debug library, and precompiled chunks.
+    debug: Option<bool>,
+    /// Lua's own search of package.path, over the module roots. It needs the full language.
+    search_path: Option<bool>,
+    /// The habits of the lua program, such as nil from os.getenv for what is not granted.
+    standalone: Option<bool>,
+    /// The module lfs.
+    lfs: Option<bool>,
+    /// The modules cjson and cjson.safe.
+    cjson: Option<bool>,
+}
+
+impl Features {
+    /// Each feature that the file turns on or off.
+    pub fn stated(&self) -> impl Iterator<Item = (LuaFeature, bool)> + use<> {
+        let all = [
+            (LuaFeature::Debug, self.debug),
+            (LuaFeature::SearchPath, self.search_path),
+            (LuaFeature::Standalone, self.standalone),
+            (LuaFeature::Lfs, self.lfs),
+            (LuaFeature::Cjson, self.cjson),
+        ];
+        all.into_iter()
+            .filter_map(|(feature, on)| Some((feature, on?)))
+    }
+}
+
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum AccessName {
+    Stdin,
+    Stdout,
+    Stderr,
+    Clock,
+    Cwd,
+    Require,
+    Zones,
+}
+
+impl From<AccessName> for Access {
+    fn from(name: AccessName) -> Self {
+        match name {
+            AccessName::Stdin => Self::Stdin,
+            AccessName::Stdout => Self::Stdout,
+            AccessName::Stderr => Self::Stderr,
+            AccessName::Clock => Self::Clock,
+            AccessName::Cwd => Self::Cwd,
+            AccessName::Require => Self::Require,
+            AccessName::Zones => Self::Zones,
         }
     }
 }

@@ -10,7 +10,7 @@ use super::data;
 use crate::base::{Error, ResourceLimits, Result};
 use crate::engine::Engine;
 use crate::policy::{LanguageSurface, Policy};
-use crate::sandbox::{Runtime, Script};
+use crate::sandbox::{ROCKS, Runtime, Script, policy_options};
 
 static COMMAND: &[u8] = include_bytes!("../component/command.wasm");
 
@@ -54,9 +54,13 @@ impl Pack {
 
     /// Compiles every file, and gives the component. The same files give the same bytes.
     ///
-    /// It takes the policy's language surface, instruction limit and memory limit. The sources may
+    /// It takes the policy's language surface, features, instruction limit and memory limit. The sources may
     /// hold 16 MiB in all.
     pub fn build(&self, policy: &Policy) -> Result<Vec<u8>> {
+        if policy.is_sealed() {
+            let reason = "a sealed policy cannot be packed: only this program's own host can withhold access";
+            return Err(Error::Config(reason.into()));
+        }
         let mut sources = Sources::new()?;
         let source = sources.admit(&self.script)?;
         let root = self
@@ -64,9 +68,15 @@ impl Pack {
             .root
             .iter()
             .filter(|_| policy.language() != LanguageSurface::Minimal);
+        let with_rocks = |library: &PathBuf| {
+            let rocks = Some(library.join(ROCKS))
+                .filter(|rocks| policy.has_search_path() && rocks.is_dir());
+            [library.clone()].into_iter().chain(rocks)
+        };
         let directories = root
-            .chain(&self.libraries)
-            .map(|root| sources.under(root))
+            .cloned()
+            .chain(self.libraries.iter().flat_map(with_rocks))
+            .map(|root| sources.under(&root))
             .collect::<Result<Vec<_>>>()?;
         let name = self.script.name();
         // Read by `guest/src/command/bundle.rs`, which is always in the same component.
@@ -76,6 +86,7 @@ impl Pack {
                 LanguageSurface::Restricted => "restricted",
                 LanguageSurface::Full => "full",
             },
+            policy_options(policy).collect::<Vec<_>>(),
             policy.limits().memory(),
             policy.limits().instructions(),
             policy.grants().is_unrestricted(),

@@ -36,6 +36,7 @@ type OutputWatcher = dyn Fn(OutputStream, &[u8]) -> io::Result<()> + Send + Sync
 #[derive(Clone, Default)]
 pub(crate) struct Options {
     pub root_table: Option<String>,
+    pub omitted_modules: Vec<&'static str>,
     pub streams: Streams,
     pub output_watcher: Option<Arc<OutputWatcher>>,
     pub events: Vec<String>,
@@ -70,6 +71,7 @@ impl Blueprint {
             }
             (Some(runtime), _) => runtime,
             (None, Some(_)) => Determinism::shared_runtime()?,
+            (None, None) if policy.is_sealed() => Determinism::shared_runtime()?,
             (None, None) => Runtime::shared()?,
         };
         let blueprint = Self {
@@ -82,5 +84,10 @@ impl Blueprint {
             journal.attach(&blueprint)?;
         }
         Ok(Arc::new(blueprint))
+    }
+
+    /// Whether chance, and how input is cut up on its way, must have no effect on a run.
+    pub fn is_repeatable(&self) -> bool {
+        self.options.determinism.is_some() || self.policy.is_sealed()
     }
 }

@@ -52,6 +52,8 @@ pub(crate) struct Carried {
     pub busy: Duration,
     /// Where a deterministic engine's clocks stood, so that they never go back.
     pub ticks: u64,
+    /// Where `lfs.chdir` had moved to.
+    pub directory: Option<PathBuf>,
 }
 
 pub(crate) struct Host {
@@ -80,6 +82,7 @@ impl Host {
     ) -> Self {
         let mut gate = Gate::new(Arc::clone(blueprint), track);
         gate.readings.ticks = carried.ticks.into();
+        gate.start_in(carried.directory.clone());
         let gate = Arc::new(gate);
         let streams = Arc::new(StandardStreams::new(Arc::clone(&gate)));
         let mut wasi_handles = ResourceTable::new();

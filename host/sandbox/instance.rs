@@ -324,6 +324,7 @@ impl Instance {
             .map_err(broken)?;
         let host = self.store.data();
         let carried = Carried {
+            directory: host.gate.changed_directory(),
             ticks: host.gate.readings.ticks.load(Ordering::Relaxed),
             ..host.carried.clone()
         };

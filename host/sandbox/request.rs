@@ -6,7 +6,7 @@ use super::wit::sandbox::{Chunk, Event, FunctionCall, Grants, Language, Request,
 use super::{Blueprint, Script};
 use crate::base::value::Answer;
 use crate::base::{Error, Result};
-use crate::policy::LanguageSurface;
+use crate::policy::{Access, LanguageSurface, LuaFeature, Policy};
 
 /// What a [`Call`](crate::Call) asks for. Arguments and payloads are encoded already.
 pub(crate) enum Task {
@@ -59,14 +59,18 @@ impl Task {
     }
 }
 
-/// The minimal surface takes no modules from beside the script. Nor does the full one where
-/// Lua's own search can reach every file, as in airsl.
+/// The minimal surface takes no modules from beside the script, unless a sealed policy says so by
+/// name. Nor does the full one where Lua's default search can reach every file, as in airsl.
 pub(super) fn require_root<'a>(blueprint: &Blueprint, script: &'a Script) -> Option<&'a Path> {
     let policy = &blueprint.policy;
-    script.root.as_deref().filter(|_| match policy.language() {
-        LanguageSurface::Minimal => false,
+    let root = script
+        .root
+        .as_deref()
+        .filter(|_| policy.has_access(Access::Require));
+    root.filter(|_| match policy.language() {
+        LanguageSurface::Minimal => policy.is_sealed(),
         LanguageSurface::Restricted => true,
-        LanguageSurface::Full => !policy.grants().is_unrestricted(),
+        LanguageSurface::Full => policy.has_search_path() || !policy.grants().is_unrestricted(),
     })
 }
 
@@ -115,7 +119,9 @@ pub(crate) fn options(blueprint: &Blueprint) -> Vec<String> {
     if let Some(recorded) = journal.and_then(|journal| journal.options()) {
         return recorded;
     }
-    let mut names = Vec::new();
+    let mut names: Vec<_> = policy_options(&blueprint.policy).collect();
+    let omitted = blueprint.options.omitted_modules.iter();
+    names.extend(omitted.map(|module| format!("no-module:{module}")));
     if blueprint.options.keep_nulls {
         names.push("keep-nulls".into());
     }
@@ -156,4 +162,22 @@ pub(crate) fn settings(blueprint: &Blueprint) -> Settings {
         functions: blueprint.rules.function_names(),
         profile: options.profile.is_some(),
     }
+}
+
+/// The guest's options for a policy's features, and for the access that it must word refusals of.
+pub(crate) fn policy_options(policy: &Policy) -> impl Iterator<Item = String> {
+    let features = policy.features().map(|feature| match feature {
+        LuaFeature::Debug => "debug",
+        LuaFeature::SearchPath => "search-path",
+        LuaFeature::Standalone => "standalone",
+        LuaFeature::Lfs => "lfs",
+        LuaFeature::Cjson => "cjson",
+    });
+    let through_wasi = [Access::Stdin, Access::Stdout, Access::Stderr, Access::Clock];
+    let withheld = through_wasi
+        .into_iter()
+        .filter(|access| !policy.has_access(*access));
+    features
+        .map(Into::into)
+        .chain(withheld.map(|access| format!("no-{access}")))
 }

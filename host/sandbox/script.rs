@@ -8,6 +8,8 @@ use std::sync::Arc;
 use crate::base::{Error, Result};
 
 const MAX_SOURCE_BYTES: u64 = 64 << 20;
+/// Where a LuaRocks tree keeps its modules.
+pub(crate) const ROCKS: &str = "share/lua/5.4";
 
 /// A chunk of Lua, ready to run any number of times. Cheap to clone.
 ///

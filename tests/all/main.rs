@@ -19,6 +19,7 @@ mod modules;
 mod policy;
 mod portable;
 mod reproducible;
+mod standard;
 mod support;
 #[cfg(feature = "worker")]
 mod worker;

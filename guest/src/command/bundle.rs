@@ -13,6 +13,7 @@ type Directory = BTreeMap<&'static str, &'static str>;
 
 pub struct Bundle {
     pub settings: Settings,
+    pub options: Vec<String>,
     pub name: &'static str,
     pub source: &'static str,
     pub can_require: bool,
@@ -31,15 +32,16 @@ pub fn take() -> Option<Bundle> {
         let start = end.checked_sub(length).filter(|&start| start > 0)?;
         std::slice::from_raw_parts(std::ptr::with_exposed_provenance(start), length)
     };
-    let (language, memory_limit, instruction_limit, unrestricted, name, source, directories): (
-        &str,
-        _,
-        _,
-        _,
-        _,
-        _,
-        Vec<Directory>,
-    ) = rmp_serde::from_slice(bytes).ok()?;
+    let (
+        language,
+        options,
+        memory_limit,
+        instruction_limit,
+        unrestricted,
+        name,
+        source,
+        directories,
+    ): (&str, Vec<String>, _, _, _, _, _, Vec<Directory>) = rmp_serde::from_slice(bytes).ok()?;
     let can_require = !directories.is_empty();
     DIRECTORIES.set(directories.leak());
     let settings = Settings {
@@ -65,6 +67,7 @@ pub fn take() -> Option<Bundle> {
     };
     Some(Bundle {
         settings,
+        options,
         name,
         source,
         can_require,
@@ -85,11 +88,13 @@ pub fn find_module(name: &str, candidates: &[String]) -> Result<String, Failure>
     })
 }
 
+pub fn module_at(path: &str) -> Option<&'static str> {
+    let path = path.trim_start_matches("./");
+    let in_directory = |directory: &Directory| directory.get(path).copied();
+    DIRECTORIES.get().iter().find_map(in_directory)
+}
+
 /// `path` is one that `find_module` gave.
 pub fn read_module(path: &str) -> Result<Vec<u8>, Failure> {
-    let source = DIRECTORIES
-        .get()
-        .iter()
-        .find_map(|directory| directory.get(path));
-    Ok(source.expect("the module was found").as_bytes().into())
+    Ok(module_at(path).expect("the module was found").into())
 }

@@ -6,7 +6,9 @@ use wasip2::cli::{environment, exit, stderr};
 
 use self::bundle::Bundle;
 use crate::Component;
+use crate::options::Options;
 use crate::platform::sandbox::{Chunk, Ending, Guest, Request};
+use crate::state;
 use crate::streams::{self, Output};
 
 #[allow(unsafe_code)]
@@ -35,12 +37,14 @@ impl wasip2::exports::cli::run::Guest for Component {
 fn execute(bundle: Bundle) -> Result<u8, String> {
     let Bundle {
         settings,
+        options,
         name,
         source,
         can_require,
     } = bundle;
     let (memory, instructions) = (settings.memory_limit, settings.instruction_limit);
-    Component::configure(settings)?;
+    state::configure(settings, Options::from_names(&options)?)
+        .map_err(|error| error.to_string())?;
     let chunk = Chunk {
         name: name.into(),
         source: source.into(),

@@ -8,11 +8,14 @@
 mod calendar;
 mod numbers;
 mod os;
+mod source;
 mod stdio;
 
 use std::cell::RefCell;
 use std::ffi::{CStr, CString, c_char, c_int};
 
+pub use self::numbers::write_general;
+pub use self::source::take_search_refusal;
 pub use self::stdio::flush_files;
 use crate::failure;
 use crate::platform::Failure;
@@ -34,16 +37,21 @@ thread_local! {
     static LAST_ERROR: RefCell<(c_int, CString)> = RefCell::default();
 }
 
+/// The `errno` and the words that C would have for a failure in `operation`.
+pub fn code_and_text(operation: &str, failure: &Failure) -> (c_int, String) {
+    match failure {
+        Failure::Io(io) => (if io.code == 0 { EIO } else { io.code }, io.text.clone()),
+        Failure::Denied(_) => (EACCES, failure::describe(operation, failure)),
+        Failure::TooLarge => (ENOMEM, failure::describe(operation, failure)),
+        Failure::Invalid(reason) => (EINVAL, reason.clone()),
+    }
+}
+
 /// Gives the value, or sets `errno` and gives nothing.
 fn checked<T>(operation: &str, result: Result<T, Failure>) -> Option<T> {
     result
         .map_err(|failure| {
-            let (code, text) = match &failure {
-                Failure::Io(io) => (if io.code == 0 { EIO } else { io.code }, io.text.clone()),
-                Failure::Denied(_) => (EACCES, failure::describe(operation, &failure)),
-                Failure::TooLarge => (ENOMEM, failure::describe(operation, &failure)),
-                Failure::Invalid(reason) => (EINVAL, reason.clone()),
-            };
+            let (code, text) = code_and_text(operation, &failure);
             LAST_ERROR.set((code, CString::new(text).unwrap_or_default()));
             unsafe { *__errno_location() = code };
         })

@@ -48,7 +48,8 @@ fn write_exponential(out: &mut impl Write, digits: &str, exponent: i32) -> io::R
     write!(out, "{digits}e{exponent:+03}")
 }
 
-fn write_general(out: &mut impl Write, value: f64, significant: usize) -> io::Result<()> {
+/// As `%.{significant}g`, for a finite value.
+pub fn write_general(out: &mut impl Write, value: f64, significant: usize) -> io::Result<()> {
     scientific(value, significant - 1, |digits, exponent| {
         let (first, rest) = digits.split_once('.').unwrap_or((digits, ""));
         let rest = rest.trim_end_matches('0');

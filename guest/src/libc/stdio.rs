@@ -9,7 +9,7 @@ use crate::platform::files::{self, Handle, OpenMode, Origin, Removal};
 use crate::platform::{Failure, IoFailure, processes};
 use crate::streams::{self, Output};
 
-type File = c_void;
+pub type File = c_void;
 
 const UNBUFFERED: c_int = 2;
 const ESPIPE: c_int = 29;
@@ -146,7 +146,7 @@ fn open(operation: &str, handle: Result<Handle, Failure>, mode: OpenMode) -> *mu
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn airsl_fopen(path: *const c_char, mode: *const c_char) -> *mut File {
+pub unsafe extern "C" fn airsl_fopen(path: *const c_char, mode: *const c_char) -> *mut File {
     let mode = match unsafe { CStr::from_ptr(mode) }.to_bytes() {
         [b'r', b'+', ..] => OpenMode::ReadUpdate,
         [b'w', b'+', ..] => OpenMode::WriteUpdate,

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use mlua::{Lua, MultiValue, Table};
 
-use crate::failure::error;
+use crate::failure::{Kind, error, error_of_kind};
 use crate::platform::embedder;
 use crate::values::{self, Format};
 
@@ -30,8 +30,8 @@ pub fn install(lua: &Lua, root: &Table, names: &'static [String]) -> mlua::Resul
         }
         let call = lua.create_function(move |lua, args: MultiValue| {
             let args = values::to_bytes(lua, args, Format::MessagePackList)?;
-            let answer =
-                embedder::call(name, &args).map_err(|cause| error(format!("{name}: {cause}")))?;
+            let answer = embedder::call(name, &args)
+                .map_err(|cause| error_of_kind(Kind::Host, format!("{name}: {cause}")))?;
             values::from_message_pack(lua, &answer)
         })?;
         root.raw_get::<Table>(module)?.raw_set(function, call)?;

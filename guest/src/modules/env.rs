@@ -2,7 +2,8 @@ use mlua::Lua;
 
 use super::Module;
 use crate::failure::Raise;
-use crate::platform::variables;
+use crate::language::features;
+use crate::platform::{Failure, variables};
 
 pub fn install(env: &Module) -> mlua::Result<()> {
     env.function("get", |_, name: String| {
@@ -18,5 +19,9 @@ pub fn install(env: &Module) -> mlua::Result<()> {
 
 /// `os.getenv`, which needs the same grant and does not see the overlay.
 pub fn os_getenv(_: &Lua, name: String) -> mlua::Result<Option<String>> {
-    variables::get(&name, false).or_raise("os.getenv")
+    match variables::get(&name, false) {
+        // Libraries look for optional variables as they load. The host has audited the refusal.
+        Err(Failure::Denied(_)) if features().standalone => Ok(None),
+        answer => answer.or_raise("os.getenv"),
+    }
 }

@@ -9,6 +9,15 @@ fn refuse<T>(subject: &str, things: &str) -> Result<T, Failure> {
     )))
 }
 
+pub mod access {
+    use super::Failure;
+    pub use super::wit::access::Kind;
+
+    pub fn check(_: Kind) -> Result<(), Failure> {
+        Err(Failure::Denied("this host has withheld that access".into()))
+    }
+}
+
 pub mod processes {
     use super::Failure;
     pub use super::wit::processes::{ExitStatus, Handle, Options, Output};

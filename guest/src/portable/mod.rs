@@ -10,12 +10,13 @@ pub mod variables;
 
 #[cfg(feature = "command")]
 pub use self::absent::embedder;
-pub use self::absent::{http, kv, processes, profiler};
+pub use self::absent::{access, http, kv, processes, profiler};
 use self::bindings::airsl::wasm as wit;
 pub use self::bindings::airsl::wasm::types::{Failure, IoFailure};
 pub use self::bindings::exports::airsl::wasm::{extended, sandbox};
 #[cfg(not(feature = "command"))]
 pub use self::bulk::embedder;
+pub use self::files::entries;
 use crate::vm::vm;
 
 #[allow(unsafe_code)]
@@ -28,6 +29,8 @@ mod bindings {
             world typed {
                 include airsl:wasm/portable@0.1.0;
                 import airsl:wasm/files@0.1.0;
+                import airsl:wasm/entries@0.1.0;
+                import airsl:wasm/access@0.1.0;
                 import airsl:wasm/processes@0.1.0;
                 import airsl:wasm/time@0.1.0;
                 import airsl:wasm/http@0.1.0;

@@ -344,7 +344,7 @@ impl<'a> Slot<'a> {
             && let Some(text) = shared_spelling(&keys)
         {
             return Err(S::Error::custom(format_args!(
-                "two keys would both become {}, so one would be lost",
+                "a value would be lost: two keys would both become {}",
                 quoted(&text)
             )));
         }

@@ -126,11 +126,12 @@ local function checked(name, ok, result)
   if ok then
     return result
   end
-  local message = tostring(result):gsub("\nstack traceback:.*", ""):gsub("^ghost%.[%w_]+: ", "")
-  -- Reworded, a breach of the memory limit would pass for an ordinary error.
-  if message:gsub("^memory error: ", "") == "not enough memory" then
+  local is_object = type(result) == "userdata"
+  -- Reworded, a breach of the memory limit would pass for an ordinary error. Lua's own is this string.
+  if is_object and result.kind == "memory" or result == "not enough memory" then
     error(result, 0)
   end
+  local message = (is_object and result.message or tostring(result)):gsub("^ghost%.[%w_]+: ", "")
   if message:sub(1, #name + 2) ~= name .. ": " then
     message = name .. ": " .. message
   end
@@ -163,8 +164,8 @@ end
 local function read_inside(folder, path)
   expect_string(path)
   local resolved, real = pcall(fs.canonicalize, path:sub(1, 1) == "/" and path or folder .. "/" .. path)
-  -- The workspace is always granted, and the grant that this refusal advises would not help.
-  if not resolved and not tostring(real):find("is outside the granted read roots", 1, true) then
+  -- The workspace is always granted, and the grant that a refusal advises would not help.
+  if not resolved and real.kind ~= "denied" then
     error(real, 0)
   end
   local prefix = place.workspace:gsub("/?$", "/", 1)

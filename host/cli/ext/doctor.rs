@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use airsl_wasm::{ChildEnvironment, Policy, Requested, ResourceLimits};
 
 use super::HostFlags;
-use crate::doctor::{children, limit};
+use crate::doctor::{children, limit, optional_rows};
 use crate::terminal::{Failure, Finished, one_line, say};
 
 pub(super) fn main(flags: &HostFlags) -> Finished {
@@ -97,6 +97,7 @@ fn describe(heading: &str, policy: &Policy) -> Result<(), Failure> {
     ];
     say(heading)?;
     rows.into_iter()
+        .chain(optional_rows(policy).map(|(label, value)| (label, Some(value))))
         .filter_map(|(label, value)| Some(format!("  {label:<14}{}", one_line(&value?))))
         .try_for_each(say)
 }

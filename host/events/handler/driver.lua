@@ -27,7 +27,7 @@ local function ask(request, ...)
   if ok then return answer end
   -- After a tail call the caller is this file, whose lines mean nothing to a script's author.
   local _, position = protect(error, "", 4)
-  error(gsub(position, "^%(events%):.*", "") .. gsub(tostring(answer), "\nstack traceback:.*", ""), 0)
+  error(gsub(position, "^%(events%):.*", "") .. (type(answer) == "userdata" and answer.message or tostring(answer)), 0)
 end
 
 local function refuse_assignment(_, key)

@@ -1,6 +1,7 @@
 //! The host's implementation of each imported interface. Each call enters through `Gate::call`,
 //! and reaches the outside only with a permit from the gate.
 
+mod access;
 mod descriptor;
 mod embedder;
 pub(super) mod files;

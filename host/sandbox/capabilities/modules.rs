@@ -1,4 +1,4 @@
-//! The `modules` interface, behind the confined `require`.
+//! The `modules` interface, behind `require`.
 
 use super::files::read_all;
 use crate::sandbox::gate::modules::Module;
@@ -34,5 +34,24 @@ impl modules::Host for Host {
         };
         let call = gate.call("modules.source", &(&name,));
         call.naming(&[&name]).serve(source).await
+    }
+
+    async fn search_path(&mut self) -> Result<String, Fault> {
+        let (gate, root) = (&self.gate, self.carried.require_root.as_deref());
+        let call = gate.call("modules.search_path", &());
+        call.serve(async { gate.search_path(root) }).await
+    }
+
+    async fn find_file(&mut self, path: String) -> Result<(), Fault> {
+        let (gate, root) = (&self.gate, self.carried.require_root.as_deref());
+        let call = gate.call("modules.find_file", &(&path,)).naming(&[&path]);
+        call.serve(async { gate.find_loadable(&path, root) }).await
+    }
+
+    async fn read_file(&mut self, path: String) -> Result<Vec<u8>, Fault> {
+        let (gate, root) = (&self.gate, self.carried.require_root.as_deref());
+        let call = gate.call("modules.read_file", &(&path,)).naming(&[&path]);
+        call.serve(async { read_all(gate, &gate.permit_loading(&path, root)?).await })
+            .await
     }
 }

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use super::descriptor;
 use crate::base::lock;
+use crate::policy::Access;
 use crate::sandbox::{BYTE, Gate, OutputStream, Stop, Streams, per};
 
 const READ_BYTES: usize = 64 * 1024;
@@ -52,6 +53,15 @@ impl StandardStreams {
         self.gate.blueprint.options.streams == Streams::Inherited
     }
 
+    /// Whether the policy gives access to `stream`.
+    pub fn is_open(&self, stream: Stream) -> bool {
+        self.gate.has_access(match stream {
+            Stream::Stdin => Access::Stdin,
+            Stream::Stdout => Access::Stdout,
+            Stream::Stderr => Access::Stderr,
+        })
+    }
+
     pub fn give_stdin(&self, bytes: Vec<u8>) {
         lock(&self.captured).stdin = bytes.into();
     }
@@ -68,6 +78,9 @@ impl StandardStreams {
 
     /// Up to `most` bytes of stdin; none at its end.
     pub async fn read(&self, most: usize) -> Result<io::Result<Vec<u8>>, Stop> {
+        if !self.is_open(Stream::Stdin) {
+            return Ok(Err(withheld()));
+        }
         let most = most.min(READ_BYTES);
         if self.are_inherited() {
             return descriptor::read(&self.gate, Stream::Stdin.descriptor(), most).await;
@@ -81,6 +94,9 @@ impl StandardStreams {
     /// Delivers as much as the output limit allows, and stops the run if that is not all.
     pub async fn write(&self, stream: Stream, bytes: &[u8]) -> Result<io::Result<()>, Stop> {
         self.gate.charge(per(BYTE, bytes.len()))?;
+        if !self.is_open(stream) {
+            return Ok(Err(withheld()));
+        }
         let allowed = &bytes[..self.gate.meter().take_output(bytes.len())];
         self.gate.relay(stream == Stream::Stderr, allowed);
         let written = if self.are_inherited() {
@@ -119,4 +135,8 @@ impl StandardStreams {
         kept.extend_from_slice(bytes);
         Ok(())
     }
+}
+
+fn withheld() -> io::Error {
+    io::Error::other("the policy is sealed, and gives no access to this stream")
 }

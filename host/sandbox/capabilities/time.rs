@@ -5,6 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
+use crate::policy::Access;
 use crate::sandbox::wit::time::{self, ZoneOffset};
 use crate::sandbox::{DISK_CHANGE, Fault, Gate, Host, SLEPT_MICROSECOND};
 
@@ -39,8 +40,13 @@ impl time::Host for Host {
         let call = gate.call("time.offset_at", &(&zone, unix_seconds));
         let call = call.naming(&[zone.as_deref().unwrap_or_default()]);
         call.serve(async {
+            if zone.is_some() {
+                gate.check_access(Access::Zones)?;
+            }
+            let has_local_zone =
+                gate.blueprint.options.determinism.is_none() && gate.has_access(Access::Zones);
             let zone = match &zone {
-                None if gate.blueprint.options.determinism.is_some() => TimeZone::UTC,
+                None if !has_local_zone => TimeZone::UTC,
                 None => TimeZone::try_system().unwrap_or(TimeZone::UTC),
                 // A name that is not found sends jiff to look through its database again.
                 Some(name) => TimeZone::get(name).or_else(|_| {
@@ -69,6 +75,9 @@ impl time::Host for Host {
     async fn busy_seconds(&mut self) -> wasmtime::Result<f64> {
         let gate = &self.gate;
         Ok(gate.call("time.busy_seconds", &()).observe(|| {
+            if !gate.has_access(Access::Clock) {
+                return 0.0;
+            }
             if gate.blueprint.options.determinism.is_some() {
                 return gate.readings.tick().as_secs_f64();
             }

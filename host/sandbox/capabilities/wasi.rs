@@ -14,6 +14,7 @@ use wasmtime_wasi::p2::{InputStream, OutputStream, Pollable, StreamError, Stream
 use wasmtime_wasi::{HostMonotonicClock, HostWallClock, WasiCtx, async_trait};
 
 use super::streams::{StandardStreams, Stream};
+use crate::policy::Access;
 use crate::sandbox::determinism::Readings;
 use crate::sandbox::gate::HostCall;
 use crate::sandbox::{BYTE, Determinism, Gate, SYSTEM_CALL, Stop, per};
@@ -42,15 +43,17 @@ pub(crate) fn context(gate: &Arc<Gate>, streams: &Arc<StandardStreams>) -> WasiC
 struct Ambient(Arc<Gate>);
 
 impl Ambient {
-    fn observe(
+    /// A clock that is withheld stands at zero.
+    fn read_clock<T: Serialize + DeserializeOwned + Default>(
         &self,
         function: &str,
-        real: fn() -> u64,
-        fixed: fn(&Determinism, &Readings) -> u64,
-    ) -> u64 {
+        real: fn() -> T,
+        fixed: fn(&Determinism, &Readings) -> T,
+    ) -> T {
         let gate = &self.0;
         gate.call(function, &())
             .observe(|| match &gate.blueprint.options.determinism {
+                _ if !gate.has_access(Access::Clock) => T::default(),
                 Some(determinism) => fixed(determinism, &gate.readings),
                 None => real(),
             })
@@ -63,12 +66,11 @@ impl HostWallClock for Ambient {
     }
 
     fn now(&self) -> Duration {
-        let gate = &self.0;
-        gate.call("wall_clock.now", &())
-            .observe(|| match &gate.blueprint.options.determinism {
-                Some(determinism) => determinism.now,
-                None => SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default(),
-            })
+        self.read_clock(
+            "wall_clock.now",
+            || SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default(),
+            |determinism, _| determinism.now,
+        )
     }
 }
 
@@ -80,7 +82,7 @@ impl HostMonotonicClock for Ambient {
     fn now(&self) -> u64 {
         // One origin for the process, so that a reading saved in a checkpoint stays in the past.
         static ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);
-        self.observe(
+        self.read_clock(
             "monotonic_clock.now",
             || ORIGIN.elapsed().as_nanos() as u64,
             |_, readings| readings.tick().as_nanos() as u64,
@@ -96,11 +98,15 @@ impl rand::TryRng for Ambient {
     }
 
     fn try_next_u64(&mut self) -> Result<u64, Infallible> {
-        Ok(
-            self.observe("random.get", rand::random, |determinism, readings| {
-                readings.draw(determinism)
-            }),
-        )
+        let (gate, blueprint) = (&self.0, &self.0.blueprint);
+        Ok(gate
+            .call("random.get", &())
+            .observe(|| match blueprint.is_repeatable() {
+                true => gate
+                    .readings
+                    .draw(&blueprint.options.determinism.unwrap_or_default()),
+                false => rand::random(),
+            }))
     }
 
     fn try_fill_bytes(&mut self, bytes: &mut [u8]) -> Result<(), Infallible> {
@@ -123,7 +129,7 @@ impl Standard {
 
     async fn read_input(&self, most: usize) -> Result<io::Result<Vec<u8>>, Stop> {
         let gate = &self.streams.gate;
-        if gate.blueprint.options.determinism.is_none() || !self.streams.are_inherited() {
+        if !gate.blueprint.is_repeatable() || !self.streams.are_inherited() {
             return self.streams.read(most).await;
         }
         let filled = Box::pin(fill(gate, most.min(MAX_READ_BYTES))).await;
@@ -170,8 +176,9 @@ fn only_blocking<T>() -> StreamResult<T> {
 impl IsTerminal for Standard {
     fn is_terminal(&self) -> bool {
         let call = self.streams.gate.call("terminal.get", &());
-        call.costing(SYSTEM_CALL)
-            .observe(|| self.streams.is_terminal(self.stream))
+        call.costing(SYSTEM_CALL).observe(|| {
+            !self.streams.gate.blueprint.policy.is_sealed() && self.streams.is_terminal(self.stream)
+        })
     }
 }
 

@@ -5,6 +5,7 @@
 //! thing itself. Nothing outside this folder can make a permit, so code that forgets the check does
 //! not compile. Each file here holds the needs, the rules and the permits of one kind of authority.
 
+mod access;
 mod call;
 mod fault;
 pub(super) mod files;
@@ -14,12 +15,14 @@ mod need;
 pub(super) mod network;
 pub(super) mod programs;
 mod rules;
+mod search_path;
 pub(super) mod secrets;
 pub(super) mod storage;
 pub(super) mod variables;
 
 use std::collections::VecDeque;
 use std::future::pending;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Instant;
 
@@ -40,6 +43,8 @@ pub(crate) struct Gate {
     pub(super) readings: Readings,
     pub(super) track: Option<Box<dyn Track>>,
     meter: Mutex<Meter>,
+    /// Where relative paths start, once the script has left the process's own directory.
+    directory: Mutex<Option<PathBuf>>,
     /// The latest refusals, each with the reason that the guest was given.
     refusals: Mutex<VecDeque<(String, Refusal)>>,
 }
@@ -51,6 +56,7 @@ impl Gate {
             readings: Readings::default(),
             track,
             meter: Mutex::new(Meter::new(ResourceLimits::none(), None, 0)),
+            directory: Mutex::default(),
             refusals: Mutex::default(),
         }
     }

@@ -5,8 +5,10 @@ use std::path::Path;
 
 use super::files::{Readable, RealPath};
 use super::need::{Denial, Need, Passed};
+use super::search_path::in_template;
 use super::{Fault, Gate};
 use crate::base::advice;
+use crate::policy::Access;
 use crate::sandbox::Script;
 
 const OPERATION: &str = "require";
@@ -74,12 +76,17 @@ impl Gate {
         if let Some(script) = added.lua_modules.get(name) {
             return Ok(Module::Embedded(script));
         }
+        self.check_access(Access::Require)?;
         let libraries = added.libraries.iter().map(|library| library.real.as_path());
         let (stem, mut searched) = (name.replace('.', "/"), Vec::new());
         for root in script_root.into_iter().chain(libraries) {
-            let root = self.resolve(root)?;
+            let root = self.follow(root)?;
+            // `package.path` has the others, and the script may have taken them out.
+            if self.blueprint.policy.has_search_path() && in_template(&root.0).is_some() {
+                continue;
+            }
             for candidate in [format!("{stem}.lua"), format!("{stem}/init.lua")] {
-                let path = self.resolve(root.0.join(candidate))?;
+                let path = self.follow(root.0.join(candidate))?;
                 if path.0.is_file() {
                     return Ok(Module::File(ModuleFile { name, root, path }));
                 }

@@ -47,6 +47,14 @@ impl Denial {
         }
     }
 
+    /// Something that `grant` could allow, with a reason that says how.
+    pub(super) fn advised(grant: &'static str, reason: String) -> Self {
+        Self {
+            reason,
+            grant: Some(grant),
+        }
+    }
+
     /// A name that is not among those that `grant` lists. They are `some` or, if there are none, `none`.
     pub(super) fn unlisted<'a>(
         grant: &'static str,

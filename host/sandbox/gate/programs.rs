@@ -65,7 +65,8 @@ impl GrantedProgram<'_> {
         let found = self.find(overlay)?.ok_or(Errno::NOENT.into());
         let path = found.and_then(|path| {
             // A bare name would be searched for again. Otherwise a script's `$0` stays as it was spelt.
-            if directory.is_some() || path.parent() == Some(Path::new("")) {
+            let moves = directory.is_some() || self.gate.changed_directory().is_some();
+            if moves || path.parent() == Some(Path::new("")) {
                 std::path::absolute(path)
             } else {
                 Ok(path)
@@ -96,6 +97,9 @@ impl GrantedProgram<'_> {
         let (policy, grants) = (&self.gate.blueprint.policy, self.gate.grants());
         let mut command = Command::new(path);
         command.arg0(self.name);
+        if let Some(directory) = self.gate.changed_directory() {
+            command.current_dir(directory);
+        }
         if policy.child_environment() == ChildEnvironment::Granted && !grants.is_unrestricted() {
             let names = grants.variables().chain(["PATH"]);
             command

@@ -6,7 +6,7 @@
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::sandbox::wit::{files, http, processes, sandbox, time, types};
+use crate::sandbox::wit::{entries, files, http, processes, sandbox, time, types};
 
 /// Declares each form, and has the generated type of that path stored in it.
 macro_rules! stored_forms {
@@ -72,6 +72,23 @@ stored_forms! {
 
     "files::Origin" as files::Origin => enum Origin {
         Start, Current, End,
+    }
+
+    "entries::Attributes" as entries::Attributes => struct Attributes {
+        mode: u32,
+        device: u64,
+        inode: u64,
+        links: u64,
+        user: u32,
+        group: u32,
+        special_device: u64,
+        accessed: i64,
+        modified: i64,
+        changed: i64,
+        size: u64,
+        blocks: u64,
+        block_size: u64,
+        target: Option<String>,
     }
 
     "processes::Options" as processes::Options => struct Options {

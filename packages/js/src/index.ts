@@ -12,6 +12,7 @@ export {
 export {
   presets,
   type Directory,
+  type Feature,
   type HostModules,
   type Language,
   type Options,

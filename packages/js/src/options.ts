@@ -2,6 +2,11 @@ import type { Value } from "./values.js";
 
 export type Language = "minimal" | "restricted" | "full";
 
+const features = ["debug", "search_path", "standalone", "lfs", "cjson"] as const;
+
+/** A part of standard Lua. With `debug` a script can lift the instruction and memory limits. */
+export type Feature = (typeof features)[number];
+
 /** Functions for scripts, by module: `{ shop: { price } }` gives `airsstack.shop.price`. */
 export type HostModules = Record<string, Record<string, (...args: never[]) => unknown>>;
 
@@ -16,6 +21,7 @@ export interface Directory {
 /** What is left out comes from `presets.confined`. A limit of `null` is no limit. */
 export interface Options {
   language?: Language;
+  features?: readonly Feature[];
   /** Bytes of Lua heap. */
   memoryLimit?: number | null;
   /** Lua instructions in one run. */
@@ -60,16 +66,28 @@ export interface Run extends Output {
 export const presets = {
   pure: { language: "minimal", memoryLimit: 16 << 20, instructionLimit: 10_000_000 },
   confined: { language: "restricted", memoryLimit: 64 << 20, instructionLimit: 100_000_000 },
+  standard: { language: "full", features, memoryLimit: 64 << 20, instructionLimit: 100_000_000 },
   trusted: { language: "full", memoryLimit: null, instructionLimit: null },
 } as const satisfies Record<string, Options>;
 
 /** Fills in the defaults. A misspelt or malformed limit must not pass for no limit. */
 export function complete(options: Options): Required<Options> {
-  const defaults = { ...presets.confined, outputLimit: 16 << 20, functions: {}, keepNulls: false, env: {}, directories: [] };
+  const defaults = {
+    ...presets.confined,
+    features: [],
+    outputLimit: 16 << 20,
+    functions: {},
+    keepNulls: false,
+    env: {},
+    directories: [],
+  };
   const given = Object.entries(options).filter(([, value]) => value !== undefined);
   for (const [name, value] of given) {
     if (!Object.hasOwn(defaults, name)) {
       throw new TypeError(`unknown option \`${name}\`; the options are ${Object.keys(defaults).join(", ")}`);
+    }
+    if (name === "features" && !(Array.isArray(value) && value.every((feature) => features.includes(feature)))) {
+      throw new TypeError(`features must be a list of ${features.join(", ")}`);
     }
     if (name.endsWith("Limit") && value !== null && !(Number.isSafeInteger(value) && value > 0)) {
       throw new RangeError(`${name} must be a whole number above 0, or null`);

@@ -65,7 +65,7 @@ export class State {
   }
 
   #start(): Root["extended"] {
-    const { language, memoryLimit, instructionLimit, env, keepNulls } = this.options;
+    const { language, memoryLimit, instructionLimit, env, features, keepNulls } = this.options;
     const functions = new HostFunctions(this.options.functions);
     const imports = { ...wasi(this.#context()), "airsl:wasm/embedder": { call: functions.call } };
     const core = (name: string) => this.modules[name] as WebAssembly.Module;
@@ -82,7 +82,8 @@ export class State {
       functions: functions.names,
       profile: false,
     };
-    extended.configure(settings, keepNulls ? ["keep-nulls"] : []);
+    const options = features.map((feature) => feature.replace("_", "-"));
+    extended.configure(settings, keepNulls ? [...options, "keep-nulls"] : options);
     return extended;
   }
 

@@ -14,6 +14,7 @@ for (const [name, expected] of Object.entries(sharedJson("cases.json"))) {
     mkdirSync(`${root}/rw`);
     const sandbox = await Sandbox.create({
       language: expected.language,
+      features: expected.features,
       memoryLimit: expected.memory,
       instructionLimit: expected.instructions,
       functions: { host },

@@ -15,7 +15,7 @@ from .errors import (
     SandboxError,
 )
 from .host_call import charge
-from .policy import CONFINED, PURE, TRUSTED, Directory, Policy
+from .policy import CONFINED, PURE, STANDARD, TRUSTED, Directory, Policy
 from .report import AuditRecord, EngineRun, EngineUsage
 from .run import Run, Usage
 from .sandbox import Sandbox
@@ -23,6 +23,7 @@ from .sandbox import Sandbox
 __all__ = [
     "CONFINED",
     "PURE",
+    "STANDARD",
     "TRUSTED",
     "AsyncEngine",
     "AsyncPlugin",

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal, get_args
 
 Language = Literal["minimal", "restricted", "full"]
+Feature = Literal["debug", "search_path", "standalone", "lfs", "cjson"]
 
 # A negative or oversized number would wrap around on its way to wasmtime.
 _LARGEST_LIMIT = 2**55
@@ -30,6 +31,8 @@ class Policy:
     """The defaults are those of `CONFINED`. A limit of `None` is no limit."""
 
     language: Language = "restricted"
+    features: Sequence[Feature] = ()
+    """Parts of standard Lua. With "debug", rely on fuel and not on the instruction limit."""
     memory_limit: int | None = 64 << 20
     """Bytes of Lua heap. The whole instance may take three times this, plus 64 MiB."""
     instruction_limit: int | None = 100_000_000
@@ -47,6 +50,8 @@ class Policy:
     def __post_init__(self) -> None:
         if self.language not in get_args(Language):
             raise ValueError(f"language must be one of {', '.join(get_args(Language))}")
+        if not set(self.features) <= set(get_args(Feature)):
+            raise ValueError(f"features must be a list of {', '.join(get_args(Feature))}")
         for name in ("memory_limit", "instruction_limit", "fuel", "output_limit"):
             limit = getattr(self, name)
             if limit is None or (name, limit) == ("fuel", "auto"):
@@ -70,4 +75,5 @@ class Policy:
 
 PURE = Policy(language="minimal", memory_limit=16 << 20, instruction_limit=10_000_000)
 CONFINED = Policy()
+STANDARD = Policy(language="full", features=get_args(Feature))
 TRUSTED = Policy(language="full", memory_limit=None, instruction_limit=None)

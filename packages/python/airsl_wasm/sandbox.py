@@ -53,6 +53,7 @@ class Sandbox:
         self._policy = policy
         self._functions = dict(functions or {})
         self._options = ["keep-nulls"] if keep_nulls else []
+        self._options += [feature.replace("_", "-") for feature in policy.features]
         self._streams = Streams(policy.output_limit)
         self._turn = threading.RLock()
         self._running = False

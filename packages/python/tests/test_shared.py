@@ -26,6 +26,7 @@ def test_the_shared_case_passes(name, tmp_path):
     (tmp_path / "rw").mkdir()
     policy = Policy(
         language=expected.get("language", "restricted"),
+        features=expected.get("features", ()),
         memory_limit=expected.get("memory", CONFINED.memory_limit),
         instruction_limit=expected.get("instructions", CONFINED.instruction_limit),
         directories=[Directory(tmp_path / "ro"), Directory(tmp_path / "rw", writable=True)],

@@ -27,8 +27,8 @@ fn verdicts(negotiation: &Negotiation) -> Vec<(&str, Verdict)> {
 }
 
 #[test]
-fn a_ceiling_is_never_full_or_unrestricted() {
-    assert!(Ceiling::new(Policy::confined().with_language(LanguageSurface::Full)).is_err());
+fn a_ceiling_may_be_full_but_is_never_unrestricted() {
+    assert!(Ceiling::new(Policy::confined().with_language(LanguageSurface::Full)).is_ok());
     assert!(Ceiling::new(Policy::confined().with_grants(GrantSet::unrestricted())).is_err());
 }
 

@@ -174,7 +174,7 @@ fn the_schema_has_the_formats_keys_and_allows_no_others() {
     };
     assert_eq!(
         keys(&schema),
-        "capabilities extends language limits version"
+        "access capabilities extends language limits lua sealed version"
     );
     assert_eq!(
         keys(&schema["properties"]["capabilities"]),

@@ -13,6 +13,8 @@ use crate::support::{Scratch, repository};
 #[serde(deny_unknown_fields)]
 struct Case {
     language: Option<String>,
+    #[serde(default)]
+    features: Vec<String>,
     memory: Option<u64>,
     instructions: Option<u64>,
     #[serde(default)]
@@ -50,6 +52,11 @@ fn engine(case: &Case, scratch: &Scratch) -> Engine {
         .with_language(language)
         .with_grants(grants)
         .with_limits(limits);
+    let policy = Policy::standard()
+        .features()
+        .fold(policy, |policy, feature| {
+            policy.with_feature(feature, case.features.contains(&feature.to_string()))
+        });
     Engine::builder()
         .policy(policy)
         .module(host)

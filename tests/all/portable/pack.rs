@@ -211,3 +211,30 @@ fn what_only_a_host_can_enforce_is_reported_as_left_out() {
         ])
         .fails(0, &["not packed: the grants, the timeout;"]);
 }
+
+#[test]
+fn a_script_is_packed_with_the_features_of_its_policy() {
+    let scratch = Scratch::new();
+    scratch.write("lib/share/lua/5.4/shapes/init.lua", "return ...");
+    scratch.write(
+        "app/main.lua",
+        "print(require 'shapes') print(require 'cjson'.encode { ... }, require 'lfs'.attributes('/data/lib', 'mode'))
+        debug.sethook(function() while true do end end, 'l')
+        print 'unreached'",
+    );
+    let flags = [
+        "--policy=standard",
+        "--instruction-limit=100000",
+        "--lib=lib",
+        "app/main.lua",
+    ];
+    let mut config = wasmtime::Config::new();
+    config.cranelift_opt_level(wasmtime::OptLevel::None);
+    let component = Component::new(
+        &wasmtime::Engine::new(&config).unwrap(),
+        pack(&scratch, &flags),
+    )
+    .unwrap();
+    let ran = run(&component, &scratch, &["x"], "").fails(1, &["instruction limit of 100000"]);
+    assert_eq!(ran.stdout, "shapes\tshapes/init.lua\n[\"x\"]\tdirectory\n");
+}

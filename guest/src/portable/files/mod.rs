@@ -1,5 +1,6 @@
 //! The `files` interface, on WASI's preopened directories.
 
+pub mod entries;
 mod errno;
 mod open;
 mod place;
@@ -171,5 +172,5 @@ pub fn temporary(directory: bool) -> Result<String, Failure> {
 }
 
 pub fn working_directory() -> Result<String, Failure> {
-    Ok(place::working_directory().into())
+    Ok(place::working_directory())
 }

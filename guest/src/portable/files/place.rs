@@ -1,5 +1,7 @@
 //! From a script's path to a preopened directory and a name inside it.
 
+use std::cell::RefCell;
+
 use wasip2::cli::environment;
 use wasip2::filesystem::preopens::get_directories;
 use wasip2::filesystem::types::{Descriptor, DescriptorStat, ErrorCode, PathFlags};
@@ -22,22 +24,34 @@ thread_local! {
         .map(|(directory, name)| Preopen { path: absolute(&name), directory })
         .collect::<Vec<_>>()
         .leak();
-    static WORKING_DIRECTORY: &'static str =
+    static FIRST_DIRECTORY: &'static str =
         environment::initial_cwd().map_or("/", |directory| directory.leak());
+    static WORKING_DIRECTORY: RefCell<String> = RefCell::new(first_directory().into());
 }
 
 pub fn preopens() -> &'static [Preopen] {
     PREOPENS.with(|all| *all)
 }
 
-pub fn working_directory() -> &'static str {
-    WORKING_DIRECTORY.with(|directory| *directory)
+pub fn first_directory() -> &'static str {
+    FIRST_DIRECTORY.with(|directory| *directory)
+}
+
+pub fn working_directory() -> String {
+    WORKING_DIRECTORY.with_borrow(String::clone)
+}
+
+/// Makes an absolute path the working directory.
+pub fn enter(directory: &str) {
+    // A preopen's relative name starts at the first directory.
+    preopens();
+    WORKING_DIRECTORY.set(directory.into());
 }
 
 /// The names along `path` from the root, last first.
 fn steps(path: &str) -> Vec<String> {
     let start = if path.starts_with('/') {
-        ""
+        String::new()
     } else {
         working_directory()
     };

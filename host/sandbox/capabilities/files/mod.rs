@@ -1,6 +1,7 @@
 //! The `files` interface: resolve the path, check it at the gate, then act on exactly that path.
 
 mod change;
+mod entries;
 mod handles;
 mod open_file;
 mod tree;

@@ -37,7 +37,7 @@ impl Pipe {
             && gate.blueprint.policy.limits().output().is_none()
             && !gate.is_journaled();
         let output = |stream| {
-            if direct && piped != Some(stream) {
+            if direct && piped != Some(stream) && streams.is_open(stream) {
                 Stdio::inherit()
             } else {
                 Stdio::piped()
@@ -45,7 +45,7 @@ impl Pipe {
         };
         let input = match piped {
             Some(Stream::Stdin) => Stdio::piped(),
-            _ if streams.are_inherited() => Stdio::inherit(),
+            _ if streams.are_inherited() && streams.is_open(Stream::Stdin) => Stdio::inherit(),
             _ => Stdio::null(),
         };
         command

@@ -26,7 +26,7 @@ const MAX_DEPTH: usize = 256;
 
 /// Taking away what is at a path, with all below it.
 struct Take {
-    path: PathBuf,
+    path: RealPath,
     /// A link that would go along with it, and has to stay.
     link: Option<PathBuf>,
 }
@@ -35,7 +35,7 @@ impl Need<'_> for Take {
     type Permit = PathBuf;
 
     fn target(&self) -> Cow<'_, str> {
-        self.path.to_string_lossy()
+        self.path.text()
     }
 
     fn denial(&self, gate: &Gate) -> Option<Denial> {
@@ -48,7 +48,41 @@ impl Need<'_> for Take {
     }
 
     fn into_permit(self, _: &Gate, _: Passed) -> Result<PathBuf, Fault> {
-        Ok(self.path)
+        Ok(self.path.0)
+    }
+}
+
+/// Making a link, which only unrestricted grants allow.
+pub(crate) struct Link(pub RealPath);
+
+/// Where a link may be made.
+pub(crate) struct NewLink(PathBuf);
+
+impl Need<'_> for Link {
+    type Permit = NewLink;
+
+    fn target(&self) -> Cow<'_, str> {
+        self.0.text()
+    }
+
+    fn denial(&self, gate: &Gate) -> Option<Denial> {
+        (!gate.grants().is_unrestricted()).then(|| {
+            Denial::outright("only unrestricted grants can make a link, because what a policy grants can depend on one".into())
+        })
+    }
+
+    fn into_permit(self, _: &Gate, _: Passed) -> Result<NewLink, Fault> {
+        Ok(NewLink(self.0.0))
+    }
+}
+
+impl NewLink {
+    pub fn symbolic(&self, target: &Path) -> io::Result<()> {
+        std::os::unix::fs::symlink(target, &self.0)
+    }
+
+    pub fn hard(&self, target: &RealPath) -> io::Result<()> {
+        std::fs::hard_link(&target.0, &self.0)
     }
 }
 
@@ -59,7 +93,7 @@ impl Gate {
         operation: &'static str,
         path: RealPath,
     ) -> Result<Movable, Fault> {
-        let (link, path) = (self.first_link(&path.0, true).await?, path.0);
+        let link = self.first_link(&path, true).await?;
         self.permit(operation, Take { path, link }).map(Movable)
     }
 
@@ -69,7 +103,7 @@ impl Gate {
     pub async fn permit_replacing(
         &self,
         operation: &'static str,
-        RealPath(path): RealPath,
+        path: RealPath,
         with_contents: bool,
     ) -> Result<Replaceable, Fault> {
         let has_peers = self.blueprint.policy.sources().is_some() || self.rules().has_manifest();
@@ -79,7 +113,7 @@ impl Gate {
             None
         } else {
             self.links_in_use()
-                .find(|link| link.starts_with(&path))
+                .find(|link| link.starts_with(&path.0))
                 .cloned()
         };
         let path = self.permit(operation, Take { path, link })?;
@@ -89,18 +123,23 @@ impl Gate {
         })
     }
 
-    fn taking_denial(&self, path: &Path) -> Option<Denial> {
+    fn taking_denial(&self, path: &RealPath) -> Option<Denial> {
         self.writing_denial(path)
-            .or_else(|| self.holder_denial(path))
+            .or_else(|| self.holder_denial(&path.0))
     }
 
     /// The link at `path` or, if `goes_below`, one that is below it.
-    async fn first_link(&self, path: &Path, goes_below: bool) -> Result<Option<PathBuf>, Fault> {
+    async fn first_link(
+        &self,
+        path: &RealPath,
+        goes_below: bool,
+    ) -> Result<Option<PathBuf>, Fault> {
         // Nothing is searched that the script may not touch in any case.
         if self.grants().is_unrestricted() || self.taking_denial(path).is_some() {
             return Ok(None);
         }
         self.charge(SYSTEM_CALL)?;
+        let path = path.0.as_path();
         let failed = |cause| Fault::io(path, &cause);
         match path.symlink_metadata() {
             Ok(found) if found.is_symlink() => Ok(Some(path.into())),

@@ -1,6 +1,7 @@
 //! Files: a path is resolved, judged against the roots and against what is `protected`, and then
 //! reached through `place`, which follows no link. `links` has what keeps every symlink in place.
 
+mod directory;
 mod links;
 mod permits;
 mod place;
@@ -10,7 +11,7 @@ mod resolve;
 use std::borrow::Cow;
 use std::path::Path;
 
-pub(crate) use self::links::check_depth;
+pub(crate) use self::links::{Link, check_depth};
 pub(crate) use self::permits::{Movable, Readable, Replaceable, WorkingDirectory, Writable};
 pub(crate) use self::place::Place;
 pub(crate) use self::resolve::RealPath;
@@ -35,7 +36,7 @@ impl<'g> Need<'g> for Read {
     }
 
     fn denial(&self, gate: &Gate) -> Option<Denial> {
-        gate.reading_denial(&self.0.0)
+        gate.reading_denial(&self.0)
     }
 
     fn into_permit(self, gate: &'g Gate, passed: Passed) -> Result<Self::Permit, Fault> {
@@ -51,7 +52,7 @@ impl Need<'_> for Write {
     }
 
     fn denial(&self, gate: &Gate) -> Option<Denial> {
-        gate.writing_denial(&self.0.0)
+        gate.writing_denial(&self.0)
     }
 
     fn into_permit(self, _: &Gate, _: Passed) -> Result<Self::Permit, Fault> {
@@ -68,8 +69,8 @@ impl Need<'_> for WorkIn {
 
     fn denial(&self, gate: &Gate) -> Option<Denial> {
         match gate.grants().can_write(&self.0.0) {
-            true => gate.writing_denial(&self.0.0),
-            false => gate.reading_denial(&self.0.0),
+            true => gate.writing_denial(&self.0),
+            false => gate.reading_denial(&self.0),
         }
     }
 
@@ -82,15 +83,15 @@ impl Need<'_> for WorkIn {
 }
 
 impl Gate {
-    fn reading_denial(&self, path: &Path) -> Option<Denial> {
-        if !self.grants().can_read(path) {
+    fn reading_denial(&self, path: &RealPath) -> Option<Denial> {
+        if !self.grants().can_read(&path.0) {
             return Some(outside(path, "read", FS_READ, self.grants().read_roots()));
         }
-        self.hidden_denial(path)
+        self.hidden_denial(&path.0)
     }
 
-    fn writing_denial(&self, path: &Path) -> Option<Denial> {
-        if !self.grants().can_write(path) {
+    fn writing_denial(&self, path: &RealPath) -> Option<Denial> {
+        if !self.grants().can_write(&path.0) {
             return Some(outside(
                 path,
                 "write",
@@ -98,12 +99,12 @@ impl Gate {
                 self.grants().write_roots(),
             ));
         }
-        self.fixed_denial(path)
+        self.fixed_denial(&path.0)
     }
 }
 
 fn outside<'a>(
-    path: &Path,
+    path: &RealPath,
     kind: &str,
     grant: &'static str,
     roots: impl Iterator<Item = &'a Path>,
@@ -112,7 +113,7 @@ fn outside<'a>(
         roots if roots.is_empty() => "none are granted".into(),
         roots => roots.join(", "),
     };
-    let path = path.display();
+    let path = path.shown();
     let reason = format!("`{path}` is outside the granted {kind} roots: {granted}");
     Denial::lacking(grant, &reason, "it")
 }

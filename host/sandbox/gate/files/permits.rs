@@ -7,6 +7,7 @@ use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
 use cap_std::fs::{Dir, Metadata, OpenOptions};
+use rustix::fs::{AtFlags, Timestamps, utimensat};
 
 use super::RealPath;
 use super::place::{self, Place};
@@ -20,12 +21,8 @@ pub(crate) struct Readable<'g> {
 }
 
 impl<'g> Readable<'g> {
-    pub(in crate::sandbox::gate) fn new(
-        gate: &'g Gate,
-        RealPath(path): RealPath,
-        _: Passed,
-    ) -> Self {
-        Self { gate, path }
+    pub(in crate::sandbox::gate) fn new(gate: &'g Gate, path: RealPath, _: Passed) -> Self {
+        Self { gate, path: path.0 }
     }
 
     pub fn path(&self) -> &Path {
@@ -46,6 +43,12 @@ impl<'g> Readable<'g> {
             return self.path.metadata().map(Metadata::from_just_metadata);
         }
         Place::of(&self.path)?.metadata()
+    }
+
+    /// What it holds, if it is a symlink.
+    pub fn link_target(&self) -> io::Result<PathBuf> {
+        let place = Place::of(&self.path)?;
+        place.parent.read_link_contents(place.name)
     }
 
     /// Whether a walk may enter this directory below it.
@@ -75,6 +78,22 @@ impl Writable {
     /// Opens it as a directory, to make new entries in.
     pub fn open_directory(&self) -> io::Result<Dir> {
         place::open_directory(&self.0)
+    }
+
+    /// Makes a directory in one that is there already.
+    pub fn make_directory(&self) -> io::Result<()> {
+        let place = Place::of(&self.0)?;
+        place.parent.create_dir(place.name)
+    }
+
+    pub fn set_times(&self, times: &Timestamps) -> io::Result<()> {
+        let place = Place::of(&self.0)?;
+        Ok(utimensat(
+            &place.parent,
+            place.name,
+            times,
+            AtFlags::SYMLINK_NOFOLLOW,
+        )?)
     }
 
     /// Calls `create` to make it, and each directory on the way that is missing.

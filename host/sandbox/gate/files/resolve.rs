@@ -11,13 +11,24 @@ use crate::sandbox::{Fault, Gate, NAME_BYTE, SYSTEM_CALL, Stop, per};
 
 /// An absolute path with no `..` in it, and no symlink that leads anywhere before its last name.
 ///
-/// It gives no access by itself.
+/// It gives no access by itself. Under a sealed policy it also keeps the script's spelling, which is
+/// all that a refusal shows; one that was not resolved at all is empty, and so lies in no root.
 #[derive(Clone)]
-pub(crate) struct RealPath(pub(in crate::sandbox::gate) PathBuf);
+pub(crate) struct RealPath(pub(in crate::sandbox::gate) PathBuf, Option<String>);
 
 impl RealPath {
     pub(in crate::sandbox::gate) fn text(&self) -> Cow<'_, str> {
-        self.0.to_string_lossy()
+        match self.0.as_os_str().is_empty() {
+            true => self.shown(),
+            false => self.0.to_string_lossy(),
+        }
+    }
+
+    /// How a refusal names it to the script.
+    pub(super) fn shown(&self) -> Cow<'_, str> {
+        self.1
+            .as_deref()
+            .map_or_else(|| self.0.to_string_lossy(), Cow::from)
     }
 }
 
@@ -33,8 +44,11 @@ impl From<io::Error> for Unresolved {
 }
 
 impl Gate {
-    /// Follows every symlink that leads somewhere.
-    pub fn resolve(&self, path: impl AsRef<Path>) -> Result<RealPath, Fault> {
+    /// Follows every symlink that leads somewhere, in a path that the host chose.
+    pub(in crate::sandbox::gate) fn follow(
+        &self,
+        path: impl AsRef<Path>,
+    ) -> Result<RealPath, Fault> {
         let path = path.as_ref();
         // Each step is looked up here, and opened and closed again when the path is used.
         let step = |path: &Path| {
@@ -42,7 +56,7 @@ impl Gate {
                 .map_err(Unresolved::Budget)
         };
         match real_path(path, step) {
-            Ok(real) => Ok(RealPath(real)),
+            Ok(real) => Ok(RealPath(real, None)),
             Err(Unresolved::Budget(stop)) => Err(stop.into()),
             Err(Unresolved::Path(cause)) => Err(Fault::invalid(format!(
                 "cannot resolve `{}`: {cause}",
@@ -51,40 +65,64 @@ impl Gate {
         }
     }
 
+    /// Follows every symlink that leads somewhere, in a path that the script gave.
+    pub fn resolve(&self, path: impl AsRef<str>) -> Result<RealPath, Fault> {
+        self.resolve_with(path.as_ref(), Links::Follow)
+    }
+
     /// As [`resolve`](Self::resolve), but a symlink in the last place may itself be the subject.
-    pub fn resolve_with(&self, path: &str, links: Links) -> Result<RealPath, Fault> {
-        let path = Path::new(path);
-        match (links, path.parent(), path.file_name()) {
+    pub fn resolve_with(&self, spelt: &str, links: Links) -> Result<RealPath, Fault> {
+        let path = self.in_working_directory(spelt.as_ref());
+        self.discreetly(spelt, || match (links, path.parent(), path.file_name()) {
             (Links::Keep, Some(parent), Some(name)) if !name.as_bytes().contains(&0) => {
-                let parent = self.resolve(Path::new(".").join(parent))?;
-                Ok(RealPath(parent.0.join(name)))
+                let parent = self.follow(Path::new(".").join(parent))?;
+                Ok(RealPath(parent.0.join(name), None))
             }
-            _ => self.resolve(path),
-        }
+            _ => self.follow(&path),
+        })
     }
 
     /// As [`resolve`](Self::resolve), but a dangling link gives the place where a write would land.
-    pub fn resolve_for_writing(&self, path: &str) -> Result<RealPath, Fault> {
-        let mut real = self.resolve(path)?;
-        for _ in 0..MAX_LINKS {
-            let (Ok(target), Some(parent)) = (real.0.read_link(), real.0.parent()) else {
-                break;
-            };
-            if names_descriptor(&real.0) {
-                break;
+    pub fn resolve_for_writing(&self, spelt: &str) -> Result<RealPath, Fault> {
+        self.discreetly(spelt, || {
+            let mut real = self.follow(self.in_working_directory(spelt.as_ref()))?;
+            for _ in 0..MAX_LINKS {
+                let (Ok(target), Some(parent)) = (real.0.read_link(), real.0.parent()) else {
+                    break;
+                };
+                if names_descriptor(&real.0) {
+                    break;
+                }
+                real = self.follow(parent.join(target))?;
             }
-            real = self.resolve(parent.join(target))?;
-        }
-        Ok(real)
+            Ok(real)
+        })
     }
 
     pub fn temporary_directory(&self) -> Result<RealPath, Fault> {
-        self.resolve(std::env::temp_dir())
+        self.discreetly("$TMPDIR", || self.follow(std::env::temp_dir()))
     }
 
-    /// The name of the directory that relative paths start from. It needs no grant.
-    pub fn working_directory(&self) -> Result<PathBuf, Fault> {
-        self.charge(SYSTEM_CALL)?;
-        std::env::current_dir().map_err(|cause| Fault::io(".", &cause))
+    /// Under a sealed policy, neither a refusal nor a failure to resolve may tell what is on disk.
+    fn discreetly(
+        &self,
+        spelt: &str,
+        resolve: impl FnOnce() -> Result<RealPath, Fault>,
+    ) -> Result<RealPath, Fault> {
+        let grants = self.grants();
+        if !self.blueprint.policy.is_sealed() || grants.is_unrestricted() {
+            return resolve();
+        }
+        let has_roots = grants
+            .read_roots()
+            .chain(grants.write_roots())
+            .next()
+            .is_some();
+        let real = match has_roots.then(resolve) {
+            Some(Ok(real)) => real.0,
+            Some(Err(stop @ Fault::Stopped(_))) => return Err(stop),
+            Some(Err(Fault::Failed(_))) | None => PathBuf::new(),
+        };
+        Ok(RealPath(real, Some(spelt.into())))
     }
 }

@@ -1,0 +1,128 @@
+//! Where Lua's own `require` may read: any `.lua` file under a module root, by its path.
+
+use std::borrow::Cow;
+use std::path::{Path, PathBuf};
+
+use rustix::io::Errno;
+
+use super::files::{Read, Readable, RealPath};
+use super::need::{Denial, Need, Passed};
+use super::{Fault, Gate};
+use crate::policy::Access;
+use crate::sandbox::{ROCKS, SYSTEM_CALL};
+
+/// Reading Lua source whose real path is under a root. That takes no read grant.
+struct Source(RealPath);
+
+impl<'g> Need<'g> for Source {
+    type Permit = Readable<'g>;
+
+    fn target(&self) -> Cow<'_, str> {
+        self.0.text()
+    }
+
+    fn denial(&self, gate: &Gate) -> Option<Denial> {
+        gate.hidden_denial(&self.0.0)
+    }
+
+    fn into_permit(self, gate: &'g Gate, passed: Passed) -> Result<Self::Permit, Fault> {
+        Ok(Readable::new(gate, self.0, passed))
+    }
+}
+
+impl Gate {
+    /// The templates of `package.path`.
+    pub fn search_path(&self, script_root: Option<&Path>) -> Result<String, Fault> {
+        let mut directories = self.searched_roots(script_root)?;
+        for library in self
+            .rules()
+            .added
+            .libraries
+            .iter()
+            .filter(|_| self.is_searching())
+        {
+            self.charge(SYSTEM_CALL)?;
+            let rocks = library.real.join(ROCKS);
+            let position = directories.iter().position(|root| *root == library.real);
+            if let Some(position) = position.filter(|_| rocks.is_dir()) {
+                directories.insert(position + 1, rocks);
+            }
+        }
+        let spelt = directories
+            .iter()
+            .filter_map(|directory| in_template(directory));
+        let templates = spelt.map(|directory| format!("{directory}/?.lua;{directory}/?/init.lua"));
+        Ok(templates.collect::<Vec<_>>().join(";"))
+    }
+
+    /// Permits loading the file at `path`: as source under a root, or else with a read grant.
+    pub fn permit_loading(
+        &self,
+        path: &str,
+        script_root: Option<&Path>,
+    ) -> Result<Readable<'_>, Fault> {
+        match self.source(path, script_root)? {
+            Some(source) => self.permit("require", source),
+            None => self.permit("fs.read", Read(self.resolve(path)?)),
+        }
+    }
+
+    /// Fails unless [`permit_loading`](Self::permit_loading) would find a file.
+    ///
+    /// A search tries many names under the roots, and reads none. So those are not audited.
+    pub fn find_loadable(&self, path: &str, script_root: Option<&Path>) -> Result<(), Fault> {
+        let found = match self.source(path, script_root)? {
+            Some(source) if source.denial(self).is_none() => source.0.0.is_file(),
+            _ => {
+                let metadata = self.permit_loading(path, script_root)?.metadata(true);
+                metadata.is_ok_and(|found| !found.is_dir() && !found.is_symlink())
+            }
+        };
+        self.charge(SYSTEM_CALL)?;
+        found
+            .then_some(())
+            .ok_or_else(|| Fault::io(path, &Errno::NOENT.into()))
+    }
+
+    fn source(&self, path: &str, script_root: Option<&Path>) -> Result<Option<Source>, Fault> {
+        let roots = self.searched_roots(script_root)?;
+        if roots.is_empty() {
+            return Ok(None);
+        }
+        let real = match self.follow(self.in_working_directory(path.as_ref())) {
+            Ok(real) => real,
+            Err(Fault::Failed(_)) => return Ok(None),
+            Err(stop) => return Err(stop),
+        };
+        let is_source = real.0.extension().is_some_and(|kind| kind == "lua")
+            && roots.iter().any(|root| real.0.starts_with(root));
+        Ok(is_source.then_some(Source(real)))
+    }
+
+    fn is_searching(&self) -> bool {
+        self.blueprint.policy.has_search_path() && self.has_access(Access::Require)
+    }
+
+    fn searched_roots(&self, script_root: Option<&Path>) -> Result<Vec<PathBuf>, Fault> {
+        if !self.is_searching() {
+            return Ok(Vec::new());
+        }
+        let script_root = script_root.map(|root| self.follow(root)).transpose()?;
+        let libraries = self
+            .rules()
+            .added
+            .libraries
+            .iter()
+            .map(|library| library.real.clone());
+        Ok(script_root
+            .map(|root| root.0)
+            .into_iter()
+            .chain(libraries)
+            .collect())
+    }
+}
+
+/// A directory's name, unless it holds what `package.path` has no way to escape.
+pub(super) fn in_template(directory: &Path) -> Option<&str> {
+    directory.to_str().filter(|name| !name.contains([';', '?']))
+}
