@@ -59,11 +59,11 @@ pub use self::extension::{
 pub use self::policy::{
     Access, ChildEnvironment, GrantSet, HostPattern, KvGrant, LanguageSurface, LoadedPolicy,
     LuaFeature, Policy, PolicyLearner, PolicyLoader, PolicyReview, PolicyWarning, SecretHeader,
-    Setting, TenantDirectory, units,
+    ServiceLimits, Setting, TenantDirectory, units,
 };
 pub use self::sandbox::{
-    FuelAccount, HostContext, HostResult, OutputStream, Profile, Run, Runtime, RuntimeBuilder,
-    Script, Streams,
+    FuelAccount, FuelGauge, HostContext, HostResult, OutputStream, Profile, Run, Runtime,
+    RuntimeBuilder, Script, Streams,
 };
 pub use self::store::kv;
 

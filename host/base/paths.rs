@@ -40,12 +40,16 @@ pub(crate) fn resolve_root(root: &Path) -> Option<PathBuf> {
 
 /// Follows every symlink that leads somewhere, and appends a tail that does not exist as written.
 ///
-/// `step` is told of each look-up, so that it can charge for it.
+/// `step` is told of each look-up, so that it can charge for it. What is not `is_visible` is taken
+/// to be missing, and is not looked at.
 pub(crate) fn real_path<E: From<io::Error>>(
     path: &Path,
     step: impl FnMut(&Path) -> Result<(), E>,
+    is_visible: &dyn Fn(&Path) -> bool,
 ) -> Result<PathBuf, E> {
-    Walk::new(step, false).whole(path)
+    let mut walk = Walk::new(step, false);
+    walk.is_visible = is_visible;
+    walk.whole(path)
 }
 
 /// Whether a resolved path is the system's name for one of this process's descriptors.
@@ -70,18 +74,20 @@ enum Found {
 }
 
 /// Links are followed here and not by the system, so that each look-up can be seen.
-struct Walk<Step> {
+struct Walk<'a, Step> {
     step: Step,
+    is_visible: &'a dyn Fn(&Path) -> bool,
     /// Whether to carry on as if whatever is missing were a directory.
     looks_ahead: bool,
     links: Vec<PathBuf>,
     climbed_from_nothing: bool,
 }
 
-impl<E: From<io::Error>, Step: FnMut(&Path) -> Result<(), E>> Walk<Step> {
+impl<E: From<io::Error>, Step: FnMut(&Path) -> Result<(), E>> Walk<'_, Step> {
     fn new(step: Step, looks_ahead: bool) -> Self {
         Self {
             step,
+            is_visible: &|_| true,
             looks_ahead,
             links: Vec::new(),
             climbed_from_nothing: false,
@@ -134,6 +140,9 @@ impl<E: From<io::Error>, Step: FnMut(&Path) -> Result<(), E>> Walk<Step> {
     /// Replaces `path` with its target if it is a link that has one.
     fn look_up(&mut self, path: &mut PathBuf) -> Result<Found, E> {
         (self.step)(path)?;
+        if !(self.is_visible)(path) {
+            return Ok(Found::Nothing);
+        }
         match path.symlink_metadata() {
             Ok(metadata) if metadata.is_dir() => return Ok(Found::Directory),
             Ok(metadata) if !metadata.is_symlink() => return Ok(Found::Other),

@@ -93,6 +93,9 @@ fn check(paths: &[PathBuf], deny_warnings: bool, tenancy: &TenancyFlags) -> Fini
             warning.origin, warning.message
         )))?;
     }
+    for note in &review.notes {
+        say(one_line(&format!("note: {note}")))?;
+    }
     let (valid, errors, warnings) = (
         review.valid.len(),
         review.errors.len(),

@@ -1,6 +1,7 @@
 //! Setting up an engine or a plugin.
 
 use std::io;
+use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -116,6 +117,12 @@ impl<P> EngineBuilder<P> {
         self
     }
 
+    /// Lets scripts handle events of any name, for a host that cannot know which there will be.
+    pub fn any_event(mut self) -> Self {
+        self.options.any_event = true;
+        self
+    }
+
     /// Adds the embedder's functions under the root table.
     pub fn module(mut self, module: HostModule) -> Self {
         self.additions.functions.extend(module.functions);
@@ -141,6 +148,23 @@ impl<P> EngineBuilder<P> {
     /// It has no effect on unrestricted grants.
     pub fn protect(mut self, path: impl AsRef<Path>) -> Self {
         self.additions.protected.extend(Route::of(path.as_ref()));
+        self
+    }
+
+    /// Keeps the script's requests from a socket that this machine listens on, whatever is granted.
+    ///
+    /// An unspecified address, such as `0.0.0.0`, stands for all of the machine's own.
+    pub fn protect_address(mut self, address: SocketAddr) -> Self {
+        self.additions.protected_addresses.push(address);
+        self
+    }
+
+    /// Hides the files outside the granted roots, for a script whose author may not see this machine.
+    ///
+    /// A refusal then names no path outside them, nothing there is looked up, and the working
+    /// directory has a name only if it is granted. It has no effect on unrestricted grants.
+    pub fn conceal_paths(mut self) -> Self {
+        self.additions.conceals_paths = true;
         self
     }
 

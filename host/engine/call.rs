@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::base::{CancelToken, Error, Result, Values, Variadic, value};
-use crate::sandbox::{CallSettings, Run, Script, Task};
+use crate::sandbox::{CallSettings, FuelAccount, FuelGauge, Run, Script, Task};
 
 /// The arguments of a Lua function: a tuple of up to eight serializable values, or a [`Variadic`].
 ///
@@ -133,6 +133,18 @@ impl<T> Call<T> {
     /// Lets `token` stop the call.
     pub fn with_cancel(mut self, token: &CancelToken) -> Self {
         self.settings.cancel = Some(token.clone());
+        self
+    }
+
+    /// Takes its fuel out of `account`, and not out of the [engine's](crate::EngineBuilder::account).
+    pub fn with_account(mut self, account: FuelAccount) -> Self {
+        self.settings.account = Some(account);
+        self
+    }
+
+    /// Shows its fuel on `gauge` while it runs.
+    pub fn with_gauge(mut self, gauge: &FuelGauge) -> Self {
+        self.settings.gauge = Some(gauge.clone());
         self
     }
 

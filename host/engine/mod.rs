@@ -7,6 +7,7 @@ mod plugin;
 
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -43,6 +44,8 @@ pub struct Engine {
     /// Empty while a call runs, so that a dropped call takes its instance with it.
     instance: Mutex<Option<Instance>>,
     suspended: Suspended,
+    /// Of the instance, as of the end of the last call.
+    grown_bytes: AtomicU64,
     _slot: OwnedSemaphorePermit,
 }
 
@@ -67,6 +70,7 @@ impl Engine {
         Self {
             blueprint,
             checkpoint,
+            grown_bytes: instance.grown_bytes().into(),
             instance: Mutex::new(Some(instance)),
             suspended: Suspended::new(1),
             _slot: slot,
@@ -140,6 +144,8 @@ impl Engine {
             None => Box::pin(Instance::start(&self.blueprint, self.checkpoint.as_ref())).await?,
         };
         let run = instance.run(task, settings).await;
+        self.grown_bytes
+            .store(instance.grown_bytes(), Ordering::Relaxed);
         // What filled a plugin's heap may still be there, and would fail every later call.
         let restart = self.checkpoint.is_some() && matches!(run.result, Err(Error::MemoryLimit(_)));
         *slot = Some(instance).filter(|instance| instance.is_usable() && !restart);

@@ -16,6 +16,9 @@ use crate::sandbox::{
     is_calling_any_host, is_calling_host,
 };
 
+/// About what a live instance has resident before its memory grows.
+const INSTANCE_BYTES: u64 = 512 << 10;
+
 /// What a [`Plugin`] remembers between calls.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -116,6 +119,17 @@ impl Plugin {
         &self.blueprint.policy
     }
 
+    /// About how many bytes of memory it holds between calls.
+    pub fn footprint(&self) -> u64 {
+        match &*lock(&self.current).1 {
+            Version::Isolated(checkpoint) => checkpoint.bytes(),
+            Version::Stateful(engine) => {
+                let saved = engine.checkpoint.as_ref().map_or(0, Checkpoint::bytes);
+                saved + INSTANCE_BYTES + engine.grown_bytes.load(Ordering::Relaxed)
+            }
+        }
+    }
+
     /// Calls a Lua function. Short for [`Call::function`].
     pub fn call<T: DeserializeOwned>(&self, name: &str, args: impl Arguments) -> Run<T> {
         self.run(Call::function(name, args))
@@ -161,7 +175,9 @@ impl Plugin {
         }
         let task = task?;
         let _slot = call_slot(&self.blueprint, &settings).await?;
-        let mut instance = Instance::start(&self.blueprint, Some(checkpoint)).await?;
+        let mut instance =
+            Instance::start_in(settings.journal.as_ref(), &self.blueprint, Some(checkpoint))
+                .await?;
         Ok(instance.run(task, settings).await)
     }
 }

@@ -4,6 +4,7 @@ use super::parts::{
     ACCESS, CHILD_ENV, Grant, KV_FILE, KV_NAMESPACE, KV_QUOTA, LANGUAGE, Limit, SEALED,
     UNRESTRICTED, Unit, exceeds,
 };
+use super::service::Share;
 use super::{Excess, KvGrant, Policy};
 
 impl Policy {
@@ -104,6 +105,16 @@ impl Policy {
                     limit.key(),
                     limit.unit().show(ours),
                     limit.unit().show(theirs),
+                );
+            }
+        }
+        for share in Share::ALL {
+            let (ours, theirs) = (self.service.get(share), bound.service.get(share));
+            if exceeds(ours, theirs) {
+                note(
+                    share.key(),
+                    share.unit().show(ours),
+                    share.unit().show(theirs),
                 );
             }
         }

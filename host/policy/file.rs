@@ -9,10 +9,11 @@ use super::parts::{
     self, ACCESS, CHILD_ENV, KV_FILE, KV_NAMESPACE, KV_QUOTA, LANGUAGE, UNRESTRICTED, Unit,
 };
 use super::reader::{Reader, Variables};
-use super::vocabulary::{PolicyFile, Storage};
+use super::service::Share;
+use super::vocabulary::{PolicyFile, Service, Storage};
 use super::{
     ChildEnvironment, GrantSet, KvGrant, LanguageSurface, LoadedPolicy, Origin, Policy,
-    PolicyError, Provenance, ResourceLimits,
+    PolicyError, Provenance, ResourceLimits, ServiceLimits,
 };
 use crate::base::suggestion;
 
@@ -66,6 +67,7 @@ impl Preset {
             grants: GrantSet::none(),
             limits: ResourceLimits::none(),
             child_environment: ChildEnvironment::Granted,
+            service: ServiceLimits::DEFAULT,
             sources: Provenance::default(),
         });
         let reader = Reader {
@@ -247,9 +249,35 @@ fn apply(
         policy.limits = limit.set(policy.limits, value);
         stated.push(limit.key());
     }
+    apply_service(&mut policy.service, reader, &file.service, &mut stated)?;
     let origin = |key| (key, Origin::File(document.path.into(), document.line(key)));
     base.origins.extend(stated.into_iter().map(origin));
     Ok(base)
+}
+
+fn apply_service(
+    limits: &mut ServiceLimits,
+    reader: &Reader,
+    service: &Service,
+    stated: &mut Vec<&'static str>,
+) -> Result<(), PolicyError> {
+    let written = [
+        (Share::Concurrency, &service.concurrency),
+        (Share::Queue, &service.queue),
+        (Share::Plugins, &service.plugins),
+        (Share::PluginSize, &service.plugin_size),
+        (Share::Versions, &service.versions),
+    ];
+    for (share, amount) in written {
+        let Some(amount) = amount else { continue };
+        let value = reader.amount(share.key(), share.unit(), amount)?;
+        if value == Some(0) && !share.may_be_zero() {
+            return Err(reader.document.invalid(share.key(), "it must not be zero"));
+        }
+        limits.set(share, value);
+        stated.push(share.key());
+    }
+    Ok(())
 }
 
 fn apply_storage(

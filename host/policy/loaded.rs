@@ -10,6 +10,7 @@ use super::parts::{
     ACCESS, CHILD_ENV, Grant, KV_FILE, KV_NAMESPACE, KV_QUOTA, LANGUAGE, Limit, SEALED,
     UNRESTRICTED, Unit,
 };
+use super::service::Share;
 use super::{Excess, Origin, Policy};
 
 /// One value of a policy. A list gives one of these for each entry.
@@ -67,7 +68,21 @@ impl LoadedPolicy {
             key,
             value,
         };
-        values(&self.policy).into_iter().map(setting).collect()
+        // Most policies are not for a service, so its defaults are left out.
+        let shares = Share::ALL
+            .into_iter()
+            .filter(|share| self.origins.contains_key(share.key()));
+        let shares = shares.map(|share| {
+            (
+                share.key(),
+                share.unit().show(self.policy.service.get(share)),
+            )
+        });
+        values(&self.policy)
+            .into_iter()
+            .chain(shares)
+            .map(setting)
+            .collect()
     }
 
     /// As [`Policy::excesses`], with the origin of each.

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::file::{self, Preset, TRUSTED};
 use super::parts::{CHILD_ENV, Grant, KV_QUOTA, Limit, exceeds, lower};
 use super::reader::Variables;
+use super::service::Share;
 use super::{
     ChildEnvironment, KvGrant, LoadedPolicy, Origin, Policy, PolicyError, SecretHeader, Sources,
 };
@@ -35,6 +36,8 @@ pub struct PolicyLoader {
     pub(super) tenant: Option<String>,
     pub(super) directory: Option<PathBuf>,
     ceilings: Vec<PathBuf>,
+    /// Whether the directory's ceiling, if it has one, is among `ceilings`.
+    has_searched_directory: bool,
 }
 
 pub(super) struct CeilingFile {
@@ -65,6 +68,7 @@ impl PolicyLoader {
     /// Names the directory of tenants' files. Its `ceiling.toml`, if it has one, applies.
     pub fn directory(mut self, directory: impl Into<PathBuf>) -> Self {
         self.directory = Some(directory.into());
+        self.has_searched_directory = false;
         self
     }
 
@@ -161,6 +165,14 @@ impl PolicyLoader {
         Ok(loaded)
     }
 
+    /// Takes what [`ceiling_in`] found in the directory. That may have listed it, which must not be
+    /// done again for each tenant.
+    pub(super) fn with_ceiling_found(mut self, ceiling: Option<PathBuf>) -> Self {
+        self.ceilings.splice(..0, ceiling);
+        self.has_searched_directory = true;
+        self
+    }
+
     pub(super) fn without_ceilings(&self) -> Self {
         Self {
             directory: None,
@@ -189,6 +201,7 @@ impl PolicyLoader {
         let of_directory = self
             .directory
             .as_deref()
+            .filter(|_| !self.has_searched_directory)
             .map(ceiling_in)
             .transpose()?
             .flatten();
@@ -263,6 +276,13 @@ impl CeilingFile {
         for limit in Limit::ALL.into_iter().filter(|limit| *limit != Limit::Fuel) {
             if is_default(loaded, limit.key()) {
                 self.lower_limit(loaded, limit);
+            }
+        }
+        for share in Share::ALL {
+            let most = bound.service.get(share);
+            if is_default(loaded, share.key()) && exceeds(loaded.policy.service.get(share), most) {
+                loaded.policy.service.set(share, most);
+                self.claim(loaded, share.key());
             }
         }
         if is_default(loaded, CHILD_ENV)

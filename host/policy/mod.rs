@@ -14,6 +14,7 @@ pub(crate) mod parts;
 mod provenance;
 pub(crate) mod reader;
 mod review;
+mod service;
 mod tenants;
 pub mod units;
 pub(crate) mod vocabulary;
@@ -33,6 +34,7 @@ pub use self::loader::PolicyLoader;
 use self::provenance::Provenance;
 pub(crate) use self::provenance::Sources;
 pub use self::review::{PolicyReview, PolicyWarning};
+pub use self::service::ServiceLimits;
 pub use self::tenants::TenantDirectory;
 use crate::base::{Excess, Origin, PolicyError, ResourceLimits};
 
@@ -96,6 +98,7 @@ pub struct Policy {
     grants: GrantSet,
     limits: ResourceLimits,
     child_environment: ChildEnvironment,
+    service: ServiceLimits,
     sources: Provenance<Option<Arc<Sources>>>,
 }
 
@@ -230,6 +233,11 @@ impl Policy {
     /// What child processes get.
     pub fn child_environment(&self) -> ChildEnvironment {
         self.child_environment
+    }
+
+    /// The tenant's share of a service.
+    pub fn service(&self) -> ServiceLimits {
+        self.service
     }
 
     /// The files that it was read from, unless it is a preset or was made in code.

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+use super::compare::store;
 use super::loader::{CEILING_FILE, ceiling_in, entries};
 use super::parts::{CHILD_ENV, Grant, KV_NAMESPACE, UNRESTRICTED};
 use super::tenants::tenant_of;
@@ -72,6 +73,8 @@ pub struct PolicyReview {
     pub errors: Vec<PolicyError>,
     /// Valid grants that deserve a second look.
     pub warnings: Vec<PolicyWarning>,
+    /// What is unwise only if the files are run by `--policy`, and not as tenants.
+    pub notes: Vec<String>,
 }
 
 /// Something that is valid but unwise.
@@ -107,10 +110,11 @@ impl PolicyLoader {
     /// write to policy files, shares a `kv` namespace, or may run a shell or an interpreter.
     pub fn review(&self, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> PolicyReview {
         let mut reviewer = Reviewer::default();
+        let mut ceilings = BTreeMap::new();
         for path in paths {
             let path = path.as_ref();
             if !path.is_dir() {
-                let loader = self.for_file(path);
+                let loader = self.for_file(path, &mut ceilings);
                 reviewer.add_file(&loader, path, self.tenant.as_deref().or(tenant_of(path)));
             } else if let Err(error) = reviewer.add_directory(self, path) {
                 reviewer.review.errors.push(error);
@@ -119,17 +123,17 @@ impl PolicyLoader {
         reviewer.finish()
     }
 
-    /// `DIR/*.toml` has to get the verdict that `DIR` gets.
-    fn for_file(&self, file: &Path) -> Self {
+    /// `DIR/*.toml` has to get the verdict that `DIR` gets. `ceilings` has those found so far, by directory.
+    fn for_file(&self, file: &Path, ceilings: &mut BTreeMap<PathBuf, Option<PathBuf>>) -> Self {
         if tenant_of(file).is_none() || self.directory.is_some() {
             return self.clone();
         }
         let parent = file.parent().filter(|parent| *parent != Path::new(""));
-        match ceiling_in(parent.unwrap_or(Path::new("."))) {
-            Ok(Some(ceiling)) => self.clone().ceiling(ceiling),
-            // A file can be read in a directory that cannot be listed.
-            Ok(None) | Err(_) => self.clone(),
-        }
+        let parent = parent.unwrap_or(Path::new("."));
+        // A file can be read in a directory that cannot be listed.
+        let search = || ceiling_in(parent).ok().flatten();
+        let ceiling = ceilings.entry(parent.into()).or_insert_with(search);
+        ceiling.iter().fold(self.clone(), Self::ceiling)
     }
 }
 
@@ -148,7 +152,10 @@ impl Reviewer {
             )));
         }
         self.directories.extend(resolve_root(directory));
-        let under_ceiling = loader.clone().directory(directory);
+        let under_ceiling = loader
+            .clone()
+            .directory(directory)
+            .with_ceiling_found(ceiling_in(directory)?);
         for file in &files {
             match tenant_of(file) {
                 _ if !file.is_file() => {
@@ -272,10 +279,38 @@ impl Reviewer {
                         kv.namespace
                     ),
                 );
+            } else if grants.kv().is_some_and(|kv| kv.namespace == "default") {
+                let text =
+                    "has the kv namespace `default`, which every run without a tenant shares";
+                warn(KV_NAMESPACE, "", text.into());
             }
         }
         self.review.warnings.extend(warnings);
+        self.review.notes = self.default_namespace_notes();
         self.review
+    }
+
+    /// A namespace that no file sets is the tenant's name, but `default` in a run with no tenant.
+    fn default_namespace_notes(&self) -> Vec<String> {
+        let mut by_store: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for Subject { name, loaded } in &self.subjects {
+            if let Some(kv) = loaded.policy.grants().kv()
+                && kv.file.is_some()
+                && loaded.origin(KV_NAMESPACE, "") == Origin::Default
+            {
+                by_store.entry(store(kv)).or_default().push(name);
+            }
+        }
+        let shared = by_store.into_iter().filter(|(_, names)| names.len() > 1);
+        let note = |(store, names): (String, Vec<&String>)| {
+            format!(
+                "{} policies, `{}` and `{}` among them, set no kv.namespace in `{store}`: run without a tenant, they share the namespace `default` (set it to \"$TENANT\" to rule that out)",
+                names.len(),
+                names[0],
+                names[1]
+            )
+        };
+        shared.map(note).collect()
     }
 
     fn concerns(

@@ -1,6 +1,6 @@
 //! A directory of tenants' policies that can be read again while scripts run.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
@@ -80,9 +80,7 @@ impl TenantDirectory {
         }
         *had_ceiling = ceiling.is_some();
         // By name, so that a ceiling that vanishes from here on is an error too.
-        let loader = ceiling
-            .into_iter()
-            .fold(self.loader.clone(), PolicyLoader::ceiling);
+        let loader = self.loader.clone().with_ceiling_found(ceiling);
         let before = self.snapshot();
         let mut tenants = BTreeMap::new();
         for (name, file) in tenant_files(&self.directory)? {
@@ -132,6 +130,24 @@ impl TenantDirectory {
             Tenant::Broken(error, _) => Some((name.clone(), error.clone())),
         };
         self.snapshot().iter().filter_map(broken).collect()
+    }
+
+    /// The files that the policies in force were read from, and those at fault, each once.
+    pub fn files(&self) -> Vec<PathBuf> {
+        let tenants = self.snapshot();
+        let mut files = BTreeSet::new();
+        for tenant in tenants.values() {
+            files.extend(
+                tenant
+                    .policy()
+                    .into_iter()
+                    .flat_map(|policy| policy.files()),
+            );
+            if let Tenant::Broken(error, _) = tenant {
+                files.extend(error.file());
+            }
+        }
+        files.into_iter().map(Into::into).collect()
     }
 
     fn snapshot(&self) -> Arc<BTreeMap<String, Tenant>> {

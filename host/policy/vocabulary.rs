@@ -30,6 +30,24 @@ pub(super) struct PolicyFile {
     pub capabilities: Capabilities,
     #[serde(default)]
     pub limits: Limits,
+    #[serde(default)]
+    pub service: Service,
+}
+
+/// The tenant's share of `airsl-wasm serve`. Each limit may be "none".
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+pub(super) struct Service {
+    /// Calls that run at once on one replica. Default: 16.
+    pub concurrency: Option<Amount>,
+    /// Calls that wait for their turn. Default: 64.
+    pub queue: Option<Amount>,
+    /// Stored plugins. Default: 1000.
+    pub plugins: Option<Amount>,
+    /// The files of one version. Default: "1MiB".
+    pub plugin_size: Option<Amount>,
+    /// Versions that are kept of each plugin. Default: 10.
+    pub versions: Option<Amount>,
 }
 
 #[derive(Clone, Copy, Deserialize, JsonSchema)]

@@ -7,7 +7,7 @@ use serde_bytes::ByteBuf;
 use super::Recording;
 use super::format::{Ending, Entry, Header, Step, THIS_BUILD};
 use crate::base::{Error, Result, Values, lock};
-use crate::engine::EngineBuilder;
+use crate::engine::{Call, EngineBuilder};
 use crate::sandbox::journal::{Counters, Journal, Question, Track, Written, encode};
 use crate::sandbox::wit::sandbox::{Request, Settings};
 use crate::sandbox::{Blueprint, Gate, Run, Stop, options, settings};
@@ -24,7 +24,7 @@ const ENTRY_BYTES: usize = 512;
 #[derive(Clone, Default)]
 pub struct Recorder(Arc<Mutex<Notes>>);
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Notes {
     header: Option<Header>,
     /// In the order that the instances started.
@@ -32,7 +32,7 @@ struct Notes {
     bytes: usize,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct InstanceNotes {
     /// The instance whose saved state it started from.
     origin: Option<usize>,
@@ -61,7 +61,7 @@ impl Notes {
                 continue;
             };
             if !all.is_empty() {
-                let saved = instance.origin.and_then(|origin| numbers[origin]);
+                let saved = instance.origin.and_then(|origin| *numbers.get(origin)?);
                 all.push(Entry::Start { saved });
             }
             let entries = &instance.entries[..=last];
@@ -86,10 +86,32 @@ impl<P> EngineBuilder<P> {
     }
 }
 
+impl<T> Call<T> {
+    /// Records a call of an isolated plugin in `branch`, and not in the plugin's own recorder.
+    ///
+    /// `branch` is a [`Recorder::branch`] of that one. Other kinds of call ignore it.
+    pub fn with_recorder(mut self, branch: &Recorder) -> Self {
+        self.settings.journal = Some(Arc::new(branch.clone()));
+        self
+    }
+}
+
 impl Recorder {
     /// A recorder with nothing in it.
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// A separate recorder that begins with what this one holds, for [`Call::with_recorder`].
+    ///
+    /// With a branch for each call, a plugin's own recorder holds only its load, and does not grow.
+    pub fn branch(&self) -> Self {
+        Self(Arc::new(lock(&self.0).clone().into()))
+    }
+
+    /// About how much memory it holds.
+    pub fn bytes(&self) -> usize {
+        lock(&self.0).bytes
     }
 
     /// The calls that have ended so far. Fails if no engine was built, or if they did not fit.

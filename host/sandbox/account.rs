@@ -42,10 +42,33 @@ impl FuelAccount {
             .update(Relaxed, Relaxed, |balance| balance.saturating_add(fuel));
     }
 
-    /// Takes up to `wanted`, and says how much that was.
-    pub(crate) fn draw(&self, wanted: u64) -> u64 {
+    /// Takes out up to `wanted`, and says how much that was.
+    pub fn withdraw(&self, wanted: u64) -> u64 {
         self.0
             .update(Relaxed, Relaxed, |balance| balance.saturating_sub(wanted))
             .min(wanted)
+    }
+}
+
+/// Shows the fuel that a call has used while it still runs. Clones are the same gauge.
+///
+/// Give it to [`Call::with_gauge`](crate::Call::with_gauge). It is updated whenever the call yields or
+/// calls the host, and never reads more than the call's final [`Usage::fuel`](crate::Usage::fuel).
+#[derive(Clone, Debug, Default)]
+pub struct FuelGauge(Arc<AtomicU64>);
+
+impl FuelGauge {
+    /// A gauge that reads 0.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The fuel used so far.
+    pub fn fuel(&self) -> u64 {
+        self.0.load(Relaxed)
+    }
+
+    pub(super) fn show(&self, fuel: u64) {
+        self.0.store(fuel, Relaxed);
     }
 }

@@ -67,6 +67,7 @@ pub(crate) struct Host {
     pub panicked: Option<String>,
     /// The call's fuel at the profiler's last sample.
     pub sampled_fuel: u64,
+    pub(super) grown_bytes: usize,
     /// Fuel burnt since then, as of the last statement.
     pub unsampled_fuel: u64,
     pub(super) transfer: Transfer,
@@ -98,6 +99,7 @@ impl Host {
             call_data: None,
             panicked: None,
             sampled_fuel: 0,
+            grown_bytes: 0,
             unsampled_fuel: 0,
             transfer: Transfer::Idle,
         }
@@ -157,12 +159,16 @@ impl types::Host for Host {
 impl ResourceLimiter for Host {
     fn memory_growing(
         &mut self,
-        _: usize,
+        current: usize,
         desired: usize,
         _: Option<usize>,
     ) -> wasmtime::Result<bool> {
         if desired > memory_cap(self.gate.blueprint.policy.limits().memory()) {
             return Err(self.gate.meter().stop(Stop::Memory).into());
+        }
+        // The first request is for the memory that every instance starts with.
+        if current > 0 {
+            self.grown_bytes += desired.saturating_sub(current);
         }
         Ok(true)
     }

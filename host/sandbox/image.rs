@@ -29,6 +29,10 @@ impl Image {
         })
     }
 
+    pub(super) fn bytes(&self) -> usize {
+        self.pieces.iter().map(|(_, piece)| piece.len()).sum()
+    }
+
     /// The pages of this whole image that are not as in `pristine`, where memory goes on as zeros.
     pub(super) fn less(&self, pristine: &Self) -> wasmtime::Result<Self> {
         let ([(offset, bytes)], [(base_offset, base)]) = (&self.pieces[..], &pristine.pieces[..])

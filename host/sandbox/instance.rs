@@ -9,7 +9,7 @@ use super::bindings::Guest;
 use super::breach::Stopped;
 use super::host::{self, Carried, MAX_WASI_HANDLES, copy_cap};
 use super::image::Transfer;
-use super::journal::Track;
+use super::journal::{Journal, Track};
 use super::meter::{Meter, YIELD_INTERVAL};
 use super::wit::extended::Report;
 use super::wit::sandbox::{self as wit, Ending, Request};
@@ -26,6 +26,12 @@ pub(crate) struct Checkpoint {
     script_name: String,
     /// What the journal, if there is one, knows this state by.
     mark: Option<usize>,
+}
+
+impl Checkpoint {
+    pub fn bytes(&self) -> u64 {
+        self.image.bytes() as u64
+    }
 }
 
 pub(crate) struct Instance {
@@ -48,9 +54,18 @@ impl Instance {
         blueprint: &Arc<Blueprint>,
         checkpoint: Option<&Checkpoint>,
     ) -> Result<Self> {
+        Self::start_in(None, blueprint, checkpoint).await
+    }
+
+    /// As [`start`](Self::start), but followed by `journal` if one is given.
+    pub async fn start_in(
+        journal: Option<&Arc<dyn Journal>>,
+        blueprint: &Arc<Blueprint>,
+        checkpoint: Option<&Checkpoint>,
+    ) -> Result<Self> {
         let carried = checkpoint.map(|checkpoint| checkpoint.carried.clone());
         let origin = checkpoint.and_then(|checkpoint| checkpoint.mark);
-        let journal = blueprint.options.journal.as_ref();
+        let journal = journal.or(blueprint.options.journal.as_ref());
         let track = journal.map(|journal| journal.track(origin));
         let mut instance = Self::blank(blueprint, carried.unwrap_or_default(), track)
             .await
@@ -106,6 +121,11 @@ impl Instance {
     fn budget_housekeeping(store: &mut Store<Host>) -> wasmtime::Result<()> {
         *store.data().gate.meter() = Meter::new(HOUSEKEEPING, None, store.get_fuel()?);
         host::refuel(&mut store.as_context_mut())
+    }
+
+    /// How far its memory has grown past that of a fresh instance.
+    pub fn grown_bytes(&self) -> u64 {
+        self.store.data().grown_bytes as u64
     }
 
     pub fn is_usable(&self) -> bool {
@@ -166,10 +186,12 @@ impl Instance {
         let mut meter = host.gate.meter();
         if !settings.same_budget || meter.limits != policy.limits() {
             host.carried.busy += meter.busy;
-            *meter = Meter::new(policy.limits(), options.account.clone(), tank);
+            let account = settings.account.or_else(|| options.account.clone());
+            *meter = Meter::new(policy.limits(), account, tank);
             (self.instructions, self.peak_memory, host.sampled_fuel) = (0, 0, 0);
         }
         meter.cancel = settings.cancel;
+        meter.gauge = settings.gauge;
         host.call_data = settings.data;
         host.streams.give_stdin(settings.stdin);
     }

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::FuelAccount;
+use super::{FuelAccount, FuelGauge};
 use crate::base::{CancelToken, ResourceLimits};
 
 /// Fuel between the points where a running guest yields and its deadline is checked.
@@ -39,6 +39,7 @@ pub(crate) struct Meter {
     pub started: Instant,
     pub deadline: Option<Instant>,
     pub cancel: Option<CancelToken>,
+    pub gauge: Option<FuelGauge>,
     account: Option<FuelAccount>,
     /// Fuel that the call may use: its limit, or as much of that as it has drawn so far.
     allowance: u64,
@@ -69,6 +70,7 @@ impl Meter {
                 .timeout()
                 .and_then(|timeout| started.checked_add(timeout)),
             cancel: None,
+            gauge: None,
             allowance: if account.is_some() {
                 0
             } else {
@@ -144,7 +146,7 @@ impl Meter {
                 .used
                 .saturating_add(PORTION)
                 .min(self.limits.fuel().unwrap_or(u64::MAX));
-            self.allowance += account.draw(target.saturating_sub(self.allowance));
+            self.allowance += account.withdraw(target.saturating_sub(self.allowance));
         }
         self.used > self.allowance
     }
@@ -159,6 +161,9 @@ impl Meter {
             .is_some_and(|deadline| Instant::now() >= deadline)
         {
             self.stop(Stop::Timeout);
+        }
+        if let Some(gauge) = &self.gauge {
+            gauge.show(self.fuel());
         }
         self.stopped().map_or(Ok(()), Err)
     }

@@ -25,7 +25,7 @@ mod runtime;
 mod script;
 mod suspended;
 
-pub use self::account::FuelAccount;
+pub use self::account::{FuelAccount, FuelGauge};
 pub(crate) use self::bindings::{GuestPre, wit};
 pub(crate) use self::blueprint::{Blueprint, Options};
 pub use self::blueprint::{OutputStream, Streams};

@@ -50,7 +50,10 @@ impl Task {
             Self::Invoke(name, args) => Request::Invoke(FunctionCall { name, args }),
             Self::Call(name, args) => Request::Call(FunctionCall { name, args }),
             Self::Dispatch(name, payload) => {
-                check_declared(&blueprint.options.events, &name)?;
+                match blueprint.options.any_event {
+                    true => check_event_name(&name)?,
+                    false => check_declared(&blueprint.options.events, &name)?,
+                }
                 Request::Dispatch(Event { name, payload })
             }
             Self::Finish => Request::Finish,
@@ -158,7 +161,11 @@ pub(crate) fn settings(blueprint: &Blueprint) -> Settings {
             run: listed(grants.programs().map(Into::into).collect()),
             unrestricted,
         },
-        events: options.events.clone(),
+        events: match options.any_event {
+            // The guest takes this for every well-formed name.
+            true => vec!["*".into()],
+            false => options.events.clone(),
+        },
         functions: blueprint.rules.function_names(),
         profile: options.profile.is_some(),
     }

@@ -3,7 +3,8 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use super::Suspended;
+use super::journal::Journal;
+use super::{FuelAccount, FuelGauge, Suspended};
 use crate::base::{Breach, CancelToken, Error, Outcome, ResourceLimits, Result, Usage, Values};
 
 /// The result of a call, with what it used and what it printed.
@@ -62,6 +63,11 @@ pub(crate) struct CallSettings {
     pub cancel: Option<CancelToken>,
     pub data: Option<Arc<dyn Any + Send + Sync>>,
     pub same_budget: bool,
+    /// In place of the engine's own.
+    pub account: Option<FuelAccount>,
+    pub gauge: Option<FuelGauge>,
+    /// For an isolated call, in place of the plugin's own.
+    pub journal: Option<Arc<dyn Journal>>,
     /// Whether the caller's thread does nothing else until the call ends.
     pub blocks_thread: bool,
 }

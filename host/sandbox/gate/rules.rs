@@ -1,6 +1,7 @@
 //! What the gate judges by, besides the policy.
 
 use std::collections::BTreeMap;
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
@@ -22,6 +23,10 @@ pub(crate) struct Additions {
     pub libraries: Vec<Route>,
     /// Neither read nor written, whatever the roots.
     pub protected: Vec<Route>,
+    /// Sockets of this machine that no request may reach.
+    pub protected_addresses: Vec<SocketAddr>,
+    /// Whether all that is outside the roots is to seem missing, and go unnamed.
+    pub conceals_paths: bool,
     pub audit: Option<AuditSink>,
     pub kv_store: Option<Arc<dyn Store>>,
     /// The real path of the extension's manifest that has narrowed the policy.

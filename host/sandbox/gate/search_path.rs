@@ -89,7 +89,12 @@ impl Gate {
         if roots.is_empty() {
             return Ok(None);
         }
-        let real = match self.follow(self.in_working_directory(path.as_ref())) {
+        let is_visible = |path: &Path| {
+            let is_near = |root: &PathBuf| path.starts_with(root) || root.starts_with(path);
+            self.is_visible(path) || roots.iter().any(is_near)
+        };
+        let path = self.in_working_directory(path.as_ref());
+        let real = match self.follow_among(&path, &is_visible) {
             Ok(real) => real,
             Err(Fault::Failed(_)) => return Ok(None),
             Err(stop) => return Err(stop),

@@ -16,14 +16,20 @@ impl Gate {
         let directory = self
             .changed_directory()
             .map_or_else(std::env::current_dir, Ok);
-        directory.map_err(|cause| Fault::io(".", &cause))
+        let directory = directory.map_err(|cause| Fault::io(".", &cause))?;
+        match self.may_name(&directory) {
+            true => Ok(directory),
+            false => Err(Fault::invalid(
+                "the working directory is outside the granted roots",
+            )),
+        }
     }
 
     /// Going back to the process's own directory needs no grant either.
     pub fn change_directory(&self, path: &str) -> Result<(), Fault> {
         let path = self.resolve(path)?;
         let goes_back = self.has_access(Access::Cwd)
-            && std::env::current_dir().is_ok_and(|first| first == path.0);
+            && std::env::current_dir().is_ok_and(|first| first == path.0 && self.may_name(&first));
         let changed = match goes_back {
             true => None,
             false => Some(self.permit("fs.chdir", WorkIn(path))?.0),

@@ -85,7 +85,7 @@ impl Need<'_> for WorkIn {
 impl Gate {
     fn reading_denial(&self, path: &RealPath) -> Option<Denial> {
         if !self.grants().can_read(&path.0) {
-            return Some(outside(path, "read", FS_READ, self.grants().read_roots()));
+            return Some(outside(self, path, "read", FS_READ, self.grants().read_roots()));
         }
         self.hidden_denial(&path.0)
     }
@@ -93,6 +93,7 @@ impl Gate {
     fn writing_denial(&self, path: &RealPath) -> Option<Denial> {
         if !self.grants().can_write(&path.0) {
             return Some(outside(
+                self,
                 path,
                 "write",
                 FS_WRITE,
@@ -104,6 +105,7 @@ impl Gate {
 }
 
 fn outside<'a>(
+    gate: &Gate,
     path: &RealPath,
     kind: &str,
     grant: &'static str,
@@ -113,7 +115,10 @@ fn outside<'a>(
         roots if roots.is_empty() => "none are granted".into(),
         roots => roots.join(", "),
     };
-    let path = path.shown();
-    let reason = format!("`{path}` is outside the granted {kind} roots: {granted}");
+    let path = match gate.may_name(&path.0) {
+        true => format!("`{}`", path.shown()),
+        false => "the path".into(),
+    };
+    let reason = format!("{path} is outside the granted {kind} roots: {granted}");
     Denial::lacking(grant, &reason, "it")
 }

@@ -49,13 +49,39 @@ impl Gate {
         &self,
         path: impl AsRef<Path>,
     ) -> Result<RealPath, Fault> {
-        let path = path.as_ref();
+        self.follow_among(path.as_ref(), &|_| true)
+    }
+
+    /// As [`follow`](Self::follow), but what is concealed from the script seems to be missing.
+    fn follow_visible(&self, path: impl AsRef<Path>) -> Result<RealPath, Fault> {
+        self.follow_among(path.as_ref(), &|path| self.is_visible(path))
+    }
+
+    /// Whether the script may learn what is at `path`: it is in a root, or on the way to one.
+    pub(in crate::sandbox::gate) fn is_visible(&self, path: &Path) -> bool {
+        let grants = self.grants();
+        let links = grants.links().map(PathBuf::as_path);
+        let mut ends = grants.read_roots().chain(grants.write_roots()).chain(links);
+        self.may_name(path) || ends.any(|end| end.starts_with(path))
+    }
+
+    /// Whether the script may be shown `path`.
+    pub(super) fn may_name(&self, path: &Path) -> bool {
+        let grants = self.grants();
+        !self.rules().added.conceals_paths || grants.can_read(path) || grants.can_write(path)
+    }
+
+    pub(in crate::sandbox::gate) fn follow_among(
+        &self,
+        path: &Path,
+        is_visible: &dyn Fn(&Path) -> bool,
+    ) -> Result<RealPath, Fault> {
         // Each step is looked up here, and opened and closed again when the path is used.
         let step = |path: &Path| {
             self.charge(2 * SYSTEM_CALL + per(NAME_BYTE, path.as_os_str().len()))
                 .map_err(Unresolved::Budget)
         };
-        match real_path(path, step) {
+        match real_path(path, step, is_visible) {
             Ok(real) => Ok(RealPath(real, None)),
             Err(Unresolved::Budget(stop)) => Err(stop.into()),
             Err(Unresolved::Path(cause)) => Err(Fault::invalid(format!(
@@ -75,32 +101,32 @@ impl Gate {
         let path = self.in_working_directory(spelt.as_ref());
         self.discreetly(spelt, || match (links, path.parent(), path.file_name()) {
             (Links::Keep, Some(parent), Some(name)) if !name.as_bytes().contains(&0) => {
-                let parent = self.follow(Path::new(".").join(parent))?;
+                let parent = self.follow_visible(Path::new(".").join(parent))?;
                 Ok(RealPath(parent.0.join(name), None))
             }
-            _ => self.follow(&path),
+            _ => self.follow_visible(&path),
         })
     }
 
     /// As [`resolve`](Self::resolve), but a dangling link gives the place where a write would land.
     pub fn resolve_for_writing(&self, spelt: &str) -> Result<RealPath, Fault> {
         self.discreetly(spelt, || {
-            let mut real = self.follow(self.in_working_directory(spelt.as_ref()))?;
+            let mut real = self.follow_visible(self.in_working_directory(spelt.as_ref()))?;
             for _ in 0..MAX_LINKS {
                 let (Ok(target), Some(parent)) = (real.0.read_link(), real.0.parent()) else {
                     break;
                 };
-                if names_descriptor(&real.0) {
+                if names_descriptor(&real.0) || !self.is_visible(&real.0) {
                     break;
                 }
-                real = self.follow(parent.join(target))?;
+                real = self.follow_visible(parent.join(target))?;
             }
             Ok(real)
         })
     }
 
     pub fn temporary_directory(&self) -> Result<RealPath, Fault> {
-        self.discreetly("$TMPDIR", || self.follow(std::env::temp_dir()))
+        self.discreetly("$TMPDIR", || self.follow_visible(std::env::temp_dir()))
     }
 
     /// Under a sealed policy, neither a refusal nor a failure to resolve may tell what is on disk.

@@ -1,5 +1,6 @@
 //! Which hosts, and which of their addresses, a request may go to.
 
+mod protected;
 mod reserved;
 
 use std::borrow::Cow;
@@ -9,6 +10,7 @@ use std::{fmt, io};
 
 use url::{Host, Url};
 
+use self::protected::Protected;
 use self::reserved::is_public;
 use super::need::{Denial, Need, Passed};
 use super::{Fault, Gate};
@@ -136,6 +138,9 @@ impl Gate {
                 self.connectable(&destination, found)?
             }
         };
+        if let Some(&own) = addresses.iter().find(|&&to| self.is_protected_address(to)) {
+            self.permit(OPERATION, Protected(own))?;
+        }
         Ok(Reachable {
             url: url.clone(),
             destination,
