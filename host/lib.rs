@@ -38,6 +38,8 @@ pub mod replay;
 pub mod agents;
 #[cfg(feature = "events")]
 pub mod events;
+#[cfg(feature = "service")]
+pub mod service;
 #[cfg(feature = "worker")]
 pub mod worker;
 

@@ -9,6 +9,7 @@ use airsl_wasm::{
 };
 use clap::ValueEnum;
 
+use crate::kv_server::{self, KvServer};
 use crate::terminal::Failure;
 
 /// The flag that the library's messages advise for each setting.
@@ -54,7 +55,7 @@ fn duration(text: &str) -> airsl_wasm::Result<Limit<Duration>> {
     units::parse_duration(text).map(Limit)
 }
 
-fn variable(text: &str) -> Result<(String, String), &'static str> {
+pub fn variable(text: &str) -> Result<(String, String), &'static str> {
     match text.split_once('=') {
         Some((name, value)) if !name.is_empty() => Ok((name.into(), value.into())),
         _ => Err("expected NAME=VALUE"),
@@ -128,8 +129,8 @@ pub struct GrantFlags {
     /// Give back to a sealed policy: stdin, stdout, stderr, clock, cwd, require or zones
     #[arg(long, value_name = "NAME")]
     allow_access: Vec<Access>,
-    /// Allow the kv module, kept in this SQLite file
-    #[arg(long, value_name = "FILE")]
+    /// Allow the kv module, kept in this SQLite file or postgres:// database
+    #[arg(long, value_name = "FILE|URL")]
     kv: Option<PathBuf>,
     /// Which variables child processes get [default: inherit; under a policy file, granted]
     #[arg(long, value_name = "WHICH")]
@@ -164,6 +165,10 @@ impl PolicyFlags {
     pub fn files(&self) -> impl Iterator<Item = &Path> {
         let named = self.policy.iter().chain(&self.terms.tenancy.ceiling);
         named.map(PathBuf::as_path)
+    }
+
+    pub fn kv_server(&self) -> airsl_wasm::Result<KvServer> {
+        self.terms.kv_server()
     }
 
     pub fn resolve(&self) -> Result<Policy, Failure> {
@@ -214,8 +219,14 @@ impl TenancyFlags {
 }
 
 impl TermFlags {
+    pub fn kv_server(&self) -> airsl_wasm::Result<KvServer> {
+        KvServer::new(self.grants.kv.as_deref())
+    }
+
     /// A preset or a file with the flags on top, all under the ceilings.
     pub fn load(&self, source: &Path) -> Result<Policy, Failure> {
+        // A bad URL is a fault of the command line, as a bad policy is.
+        self.kv_server().map_err(Failure::usage)?;
         let tenant = self.tenancy.tenant.as_deref();
         let overrides = |policy| self.limits.apply(self.grants.apply(policy, tenant));
         let loaded = self.tenancy.loader().load_with(source, overrides);
@@ -249,8 +260,12 @@ impl GrantFlags {
             .fold(grants, |grants, hosts| grants.allow_net(hosts));
         if let Some(file) = &self.kv {
             let kv = grants.kv().cloned();
-            let kv = kv.unwrap_or_else(|| KvGrant::new(tenant.unwrap_or("default")));
-            grants = grants.allow_kv(kv.in_file(file));
+            let mut kv = kv.unwrap_or_else(|| KvGrant::new(tenant.unwrap_or("default")));
+            match kv_server::as_url(file) {
+                Some(_) => kv.file = None,
+                None => kv = kv.in_file(file),
+            }
+            grants = grants.allow_kv(kv);
         }
         let children = match self.child_env {
             Some(ChildVariables::Inherit) => ChildEnvironment::Inherit,

@@ -12,6 +12,7 @@ mod doctor;
 mod events;
 mod ext;
 mod flags;
+mod kv_server;
 mod outputs;
 mod pack;
 mod policy;
@@ -20,6 +21,8 @@ mod repl;
 mod replay;
 mod run;
 mod run_arguments;
+#[cfg(feature = "service")]
+mod serve;
 mod signals;
 mod terminal;
 mod test;
@@ -61,6 +64,9 @@ enum Command {
     Policy(Box<policy::Args>),
     /// Inspect and call extensions
     Ext(Box<ext::Args>),
+    /// Serve tenants' scripts and plugins over HTTP
+    #[cfg(feature = "service")]
+    Serve(Box<serve::Args>),
     /// Publish events and run their handlers
     #[cfg(feature = "events")]
     Events(Box<events::Args>),
@@ -86,6 +92,8 @@ fn main() -> ExitCode {
         // Its users have no flags to be advised of.
         #[cfg(feature = "worker")]
         Command::Worker(_) => {}
+        #[cfg(feature = "service")]
+        Command::Serve(_) => {}
         _ => airsl_wasm::name_flags(flags::BY_SETTING),
     }
     let finished = match cli.command {
@@ -97,6 +105,8 @@ fn main() -> ExitCode {
         Command::Replay(args) => replay::main(&args),
         Command::Policy(args) => policy::main(&args),
         Command::Ext(args) => ext::main(&args),
+        #[cfg(feature = "service")]
+        Command::Serve(args) => serve::main(*args),
         #[cfg(feature = "events")]
         Command::Events(args) => events::main(&args),
         #[cfg(feature = "agents")]

@@ -55,6 +55,7 @@ pub fn main(args: &Args) -> Finished {
         ));
     }
     let mut builder = flags::engine(policy)?;
+    builder = args.policy.kv_server()?.attach(builder);
     builder = args
         .lib
         .iter()

@@ -68,6 +68,7 @@ pub fn main(args: &Args) -> Finished {
             .fold(repetition.engine(policy)?, |builder, directory| {
                 builder.library(directory)
             });
+        let builder = args.policy.kv_server()?.attach(builder);
         Ok((accounting.attach(builder).build()?, script))
     });
     let cancel = can_be_cancelled

@@ -50,6 +50,7 @@ pub fn main(args: &Args) -> Finished {
         .fold(flags::engine(policy)?, |builder, directory| {
             builder.library(directory)
         });
+    let builder = args.policy.kv_server()?.attach(builder);
     let mut tally = Tally::default();
     for file in &files {
         run_file(

@@ -241,6 +241,12 @@ impl EngineBuilder {
     /// Says that the policy was narrowed by the extension's manifest in `file`.
     pub(crate) fn with_manifest(mut self, file: &Path) -> Self {
         self.additions.manifest = Some(resolve_root(file).unwrap_or_else(|| file.into()));
+        self.with_manifest_in_memory()
+    }
+
+    /// Says that the policy was narrowed by a manifest, which has no file to be protected.
+    pub(crate) fn with_manifest_in_memory(mut self) -> Self {
+        self.additions.has_manifest = true;
         self
     }
 

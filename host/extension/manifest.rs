@@ -116,7 +116,20 @@ impl Manifest {
             ));
         }
         let text = read_text("manifest", &path)?;
-        let (document, mut tree) = Document::parse(Dialect::Manifest, &path, &text)?;
+        Self::parse(directory, &text, variables, |entry| {
+            find_entry(directory, entry)
+        })
+    }
+
+    /// `find_entry` gives the entry script's file, or the reason that there is none.
+    pub(super) fn parse(
+        directory: &Path,
+        text: &str,
+        variables: &Variables,
+        find_entry: impl FnOnce(&str) -> Result<PathBuf, String>,
+    ) -> Result<Self, PolicyError> {
+        let path = directory.join(Self::FILE);
+        let (document, mut tree) = Document::parse(Dialect::Manifest, &path, text)?;
         if let Some(api) = integer_at(&tree, &["extension", "api"]).filter(|api| *api != API.into())
         {
             let message = format!("manifest declares api {api}; this runtime supports api {API}");
@@ -128,7 +141,7 @@ impl Manifest {
         table_at(&mut tree, REQUIRED).map(|table| table.remove("optional"));
         let file: ManifestFile = document.decode(tree)?;
         check_name(&document, &file.extension.name)?;
-        let entry_file = find_entry(directory, &file.extension.entry).map_err(|reason| {
+        let entry_file = find_entry(&file.extension.entry).map_err(|reason| {
             document.invalid(
                 "extension.entry",
                 format!("`{}` {reason}", file.extension.entry),

@@ -1,6 +1,8 @@
 //! Plugins that say in a manifest what they need, and get no more than a ceiling allows.
 
 mod approver;
+#[cfg(feature = "service")]
+mod bundle;
 mod error;
 mod host;
 mod loaded;
@@ -10,6 +12,8 @@ mod narrow;
 mod negotiation;
 
 pub use self::approver::{Approver, DenyAll, ManifestApprover};
+#[cfg(feature = "service")]
+pub(crate) use self::bundle::unbundle;
 pub use self::error::ExtensionError;
 pub use self::host::{ExtensionHost, LoadReport};
 pub use self::loaded::{Extension, Load};

@@ -162,6 +162,11 @@ impl Negotiation {
         &self.requests
     }
 
+    #[cfg(feature = "service")]
+    pub(super) fn requests_mut(&mut self) -> &mut [Requested] {
+        &mut self.requests
+    }
+
     /// Why the extension cannot load, or `None` if all that it requires is granted.
     pub fn denial(&self) -> Option<String> {
         let denied = self

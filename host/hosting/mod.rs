@@ -8,12 +8,17 @@ use crate::extension;
 use crate::policy::reader::Variables;
 use crate::sandbox::{Run, Script};
 
+type LoadCall = Call<Option<Vec<String>>>;
+
 /// What a plugin is made from.
 pub(crate) enum Code {
     /// It runs under the tenant's policy.
     Script(Script),
     /// A directory with a manifest, which is negotiated with the tenant's policy as its ceiling.
     Extension(PathBuf),
+    /// Text by relative path: `main.lua` and its modules, or an extension.
+    #[cfg(feature = "service")]
+    Files(std::collections::BTreeMap<String, String>),
 }
 
 /// All that a tenant's plugins have in common.
@@ -39,9 +44,20 @@ impl Tenancy {
 
     /// Loads a plugin. To reload one, load it again: calls under way keep the old one.
     pub async fn load(&self, code: &Code, lifetime: Lifetime, cancel: &CancelToken) -> Run<Plugin> {
+        self.load_with(code, lifetime, |call| call.with_cancel(cancel))
+            .await
+    }
+
+    /// As [`load`](Self::load), with the loading call as `setup` makes it.
+    pub async fn load_with(
+        &self,
+        code: &Code,
+        lifetime: Lifetime,
+        setup: impl FnOnce(LoadCall) -> LoadCall,
+    ) -> Run<Plugin> {
         match self.prepare(code) {
             Ok((builder, script)) => {
-                let entry = Call::load(&script).with_cancel(cancel);
+                let entry = setup(Call::load(&script));
                 Plugin::load_async(builder, entry, lifetime).await
             }
             Err(error) => Run::refused(error, self.builder.limits()),
@@ -53,6 +69,8 @@ impl Tenancy {
         Ok(match code {
             Code::Script(script) => (builder, script.clone()),
             Code::Extension(directory) => extension::narrow(builder, directory, &self.variables)?,
+            #[cfg(feature = "service")]
+            Code::Files(files) => extension::unbundle(builder, files, &self.variables)?,
         })
     }
 }

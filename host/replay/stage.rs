@@ -144,7 +144,7 @@ impl<'a> Stage<'a> {
             Some(_) => ending.fuel.saturating_mul(2).min(AMPLE),
             None => AMPLE,
         };
-        self.account.draw(u64::MAX);
+        self.account.withdraw(u64::MAX);
         self.account.refill(fuel);
     }
 }

@@ -19,6 +19,8 @@ mod modules;
 mod policy;
 mod portable;
 mod reproducible;
+#[cfg(feature = "service")]
+mod service;
 mod standard;
 mod support;
 #[cfg(feature = "worker")]

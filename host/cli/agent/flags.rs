@@ -97,9 +97,10 @@ impl HostFlags {
         let builder = AgentHost::builder(&self.workspace, policy)
             .standard_tools()
             .observer(move |event| transcript::show(event, detail));
+        let kv_server = self.policy.kv_server()?;
         Ok(builder.engines(move |engine| {
             // A broad read grant would otherwise cover this process's environment, and the key in it.
-            let engine = engine.runtime(&runtime).protect("/proc");
+            let engine = kv_server.attach(engine).runtime(&runtime).protect("/proc");
             match audit.clone() {
                 Some((path, file)) => engine
                     .protect(path)

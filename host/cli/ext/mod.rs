@@ -109,9 +109,10 @@ impl HostFlags {
         } else {
             Lifetime::Stateful
         };
-        Ok(host
-            .lifetime(lifetime)
-            .configure(move |_, builder| builder.runtime(&runtime).streams(streams)))
+        let kv_server = self.terms.kv_server()?;
+        Ok(host.lifetime(lifetime).configure(move |_, builder| {
+            kv_server.attach(builder.runtime(&runtime).streams(streams))
+        }))
     }
 }
 

@@ -29,7 +29,9 @@ pub(crate) struct Additions {
     pub conceals_paths: bool,
     pub audit: Option<AuditSink>,
     pub kv_store: Option<Arc<dyn Store>>,
-    /// The real path of the extension's manifest that has narrowed the policy.
+    /// Whether an extension's manifest has narrowed the policy.
+    pub has_manifest: bool,
+    /// The real path of that manifest, if it is a file.
     pub manifest: Option<PathBuf>,
 }
 
@@ -72,6 +74,6 @@ impl Rules {
     }
 
     pub fn has_manifest(&self) -> bool {
-        self.added.manifest.is_some()
+        self.added.has_manifest
     }
 }

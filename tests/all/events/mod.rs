@@ -16,6 +16,6 @@ mod commands;
 mod crashes;
 mod handlers;
 mod projects;
-mod rig;
+pub mod rig;
 mod serving;
 mod stores;

@@ -54,6 +54,10 @@ fn check_warns_of_each_kind_of_unwise_grant_and_of_nothing_else() {
             "kv = { file = '../kv/db', namespace = 'b' }",
             "kv namespace `b`",
         ),
+        (
+            "kv = { file = '../own', namespace = 'default' }",
+            "namespace `default`",
+        ),
         ("fs.read = ['../kv']", "holds the kv store"),
         ("unrestricted = true", "is unrestricted"),
     ];
@@ -77,6 +81,28 @@ fn check_warns_of_each_kind_of_unwise_grant_and_of_nothing_else() {
                 .run(&["policy", "check", "--deny-warnings", "d"])
                 .code,
             count
+        );
+    }
+}
+
+#[test]
+fn check_notes_files_that_would_share_the_default_namespace() {
+    let scratch = Scratch::new();
+    for (namespace, is_noted) in [("", true), (", namespace = '$TENANT'", false)] {
+        for file in ["d/a.toml", "d/b.toml"] {
+            write_policy(
+                &scratch,
+                file,
+                &format!("capabilities.kv = {{ file = '../db'{namespace} }}"),
+            );
+        }
+        let printed = scratch
+            .run(&["policy", "check", "--deny-warnings", "d"])
+            .ok();
+        assert_eq!(
+            printed.contains("share the namespace `default`"),
+            is_noted,
+            "{printed}"
         );
     }
 }

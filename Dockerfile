@@ -1,0 +1,21 @@
+# An image of `airsl-wasm serve`. This file has not been built or run: the project's CI has no Docker.
+#
+#   docker build -t airsl-wasm .
+#   docker run -p 127.0.0.1:8080:8080 -v "$PWD/tenants:/tenants:ro" -v airsl:/data airsl-wasm
+FROM rust:1.95-bookworm AS build
+WORKDIR /source
+COPY . .
+RUN cargo build --locked --release --bin airsl-wasm
+
+FROM debian:bookworm-slim
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends ca-certificates tzdata \
+    && rm -rf /var/lib/apt/lists/* \
+    && useradd --system --uid 10001 --home-dir /data --create-home airsl
+COPY --from=build /source/target/release/airsl-wasm /usr/local/bin/
+USER airsl
+# The store, the operator's token and the code cache go here.
+WORKDIR /data
+VOLUME /data
+EXPOSE 8080
+ENTRYPOINT ["airsl-wasm", "serve", "--policy-dir", "/tenants", "--listen", "0.0.0.0:8080"]

@@ -1,0 +1,11 @@
+//! HTTP itself: connections, bodies, refusals, and the table that makes both routes and their document.
+
+mod api;
+mod body;
+mod listener;
+mod openapi;
+mod refusal;
+
+pub use self::api::{Access, Api, Context, Nothing, Operation, Reply};
+pub use self::listener::Listener;
+pub use self::refusal::{Problem, Refusal};

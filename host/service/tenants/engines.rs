@@ -1,0 +1,96 @@
+//! From a tenant's policy to the builder of its engines.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::net::SocketAddr;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::kv::Discreet;
+use crate::kv::{self, SqliteStore};
+use crate::service::calls::{CallLabel, MOST_CALLS};
+use crate::service::plugins::MOST_STATEFUL;
+use crate::service::store::Store;
+use crate::service::{Settings, cannot_use};
+use crate::{AuditRecord, Engine, EngineBuilder, NoPolicy, Policy, Result, Runtime};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+const DEFAULT_OUTPUT_BYTES: u64 = 1 << 20;
+
+tokio::task_local! {
+    /// The call that is being polled. An audit sink belongs to a plugin, and has no other way to know.
+    pub static CALL: Arc<CallLabel>;
+}
+
+/// What every tenant's engines have in common.
+pub struct Engines {
+    base: EngineBuilder<NoPolicy>,
+    /// For a grant that names no file.
+    kv: Arc<dyn kv::Store>,
+}
+
+impl Engines {
+    pub fn new(settings: &Settings, store: &Store, address: SocketAddr) -> Result<Self> {
+        let runtime = Runtime::builder()
+            // Any running call may be a script's own engine, or on a plugin that has been evicted.
+            .max_engines(MOST_STATEFUL + MOST_CALLS)
+            .max_isolated_calls(MOST_CALLS)
+            .build()?;
+        let mut base = Engine::builder()
+            .runtime(&runtime)
+            .any_event()
+            .conceal_paths()
+            .protect_address(address)
+            // It shows this process's memory, environment, command line and open files.
+            .protect("/proc");
+        if let Some(path) = &settings.audit_file {
+            let file = File::options()
+                .create(true)
+                .append(true)
+                .mode(0o600)
+                .open(path);
+            let file = file.map_err(cannot_use("audit file", path))?;
+            base = base.audit(move |record| audit(&file, record));
+        }
+        if let Some(path) = &settings.recording_directory {
+            std::fs::create_dir_all(path).map_err(cannot_use("recording directory", path))?;
+        }
+        let files = store.files();
+        let private = settings.private_paths().chain(&files);
+        Ok(Self {
+            base: private.fold(base, EngineBuilder::protect),
+            kv: Arc::new(Discreet(Arc::clone(&store.kv))),
+        })
+    }
+
+    pub fn builder(&self, policy: &Policy, protected: &[PathBuf]) -> EngineBuilder {
+        let limits = policy.limits();
+        let limits = limits
+            .with_timeout(limits.timeout().or(Some(DEFAULT_TIMEOUT)))
+            .with_output(limits.output().or(Some(DEFAULT_OUTPUT_BYTES)));
+        let builder = self.base.clone().policy(policy.clone().with_limits(limits));
+        let builder = protected.iter().fold(builder, EngineBuilder::protect);
+        match policy.grants().kv().map(|kv| &kv.file) {
+            Some(Some(file)) => {
+                builder.kv_store(Arc::new(Discreet(Arc::new(SqliteStore::new(file)))))
+            }
+            Some(None) => builder.kv_store(Arc::clone(&self.kv)),
+            None => builder,
+        }
+    }
+}
+
+/// Writes the record's own line, with the tenant, plugin and call in front.
+fn audit(mut file: &File, record: &AuditRecord) -> io::Result<()> {
+    let label = CALL.try_with(Arc::clone).map_err(io::Error::other)?;
+    let (tenant, plugin, call) = (json!(label.tenant), json!(label.plugin), label.id);
+    let fields = record.to_json();
+    let fields = fields.trim_start_matches('{');
+    // One write for each line, so that calls do not interleave.
+    let line = format!("{{\"tenant\":{tenant},\"plugin\":{plugin},\"call\":\"{call}\",{fields}\n");
+    file.write_all(line.as_bytes())
+}
