@@ -125,7 +125,7 @@ impl From<Stop> for Halt {
     fn from(stop: Stop) -> Self {
         match stop {
             Stop::Fuel => Self::Fuel,
-            Stop::Memory => Self::Memory,
+            Stop::Memory | Stop::GuestMemory => Self::Memory,
             Stop::Timeout => Self::Timeout,
             Stop::Output => Self::Output,
             Stop::Disk => Self::Disk,

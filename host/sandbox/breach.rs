@@ -1,5 +1,6 @@
 //! The words for a run that the sandbox stopped.
 
+use super::host::memory_cap;
 use super::meter::{Meter, Stop};
 use crate::base::{Breach, Error};
 use crate::policy::parts::Limit;
@@ -35,6 +36,15 @@ impl Stopped<'_> {
             }
             Stop::Memory => {
                 Error::MemoryLimit(self.exceeded(&bytes("memory", limits.memory()), Limit::Memory))
+            }
+            Stop::GuestMemory => {
+                let limit = format!(
+                    "{} outside its Lua values: with the gaps between them and what modules hold, \
+                     the sandbox may take {} bytes",
+                    bytes("memory", limits.memory()),
+                    memory_cap(limits.memory()),
+                );
+                Error::MemoryLimit(self.exceeded(&limit, Limit::Memory))
             }
             Stop::Timeout => {
                 let limit = format!(

@@ -164,7 +164,7 @@ impl ResourceLimiter for Host {
         _: Option<usize>,
     ) -> wasmtime::Result<bool> {
         if desired > memory_cap(self.gate.blueprint.policy.limits().memory()) {
-            return Err(self.gate.meter().stop(Stop::Memory).into());
+            return Err(self.gate.meter().stop(Stop::GuestMemory).into());
         }
         // The first request is for the memory that every instance starts with.
         if current > 0 {

@@ -21,6 +21,9 @@ pub(crate) enum Stop {
     Fuel,
     #[error("out of memory")]
     Memory,
+    /// The guest's whole memory has reached its cap, though the Lua heap may be far from full.
+    #[error("out of guest memory")]
+    GuestMemory,
     #[error("timed out")]
     Timeout,
     #[error("too much output")]

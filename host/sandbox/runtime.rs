@@ -75,8 +75,10 @@ impl Runtime {
     }
 
     /// A runtime whose guest is `component`, which need not be Lua.
-    #[cfg(test)]
-    pub(crate) fn for_component(component: &[u8]) -> Result<Self> {
+    ///
+    /// For this project's tests and fuzz targets. It is no part of the API: the guest's WIT is internal.
+    #[doc(hidden)]
+    pub fn for_component(component: &[u8]) -> Result<Self> {
         Self::builder()
             .pooling(false)
             .build_with(|engine| Component::new(engine, component))

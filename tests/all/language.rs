@@ -224,3 +224,22 @@ fn trusted_reports_the_systems_own_errors_and_statuses() {
     );
     assert_eq!(scratch.read("unclosed"), "kept");
 }
+
+#[test]
+fn a_stream_used_in_the_wrong_direction_is_a_bad_descriptor() {
+    let scratch = Scratch::new();
+    scratch.write("note", "text");
+    for attempt in [
+        "io.open('note'):write('x')",
+        "io.open('note'):write(1)",
+        "io.stdin:write('x')",
+        "io.stdout:read()",
+        "io.popen('true'):write('x')",
+        "io.popen('true', 'w'):read('a')",
+        "io.open('note', 'a'):read(1)",
+    ] {
+        let ran = scratch.eval(&["--policy", "trusted"], &format!("print({attempt})"));
+        assert_eq!(ran.ok(), "nil\tBad file descriptor\t9\n", "{attempt}");
+    }
+    assert_eq!(scratch.read("note"), "text");
+}

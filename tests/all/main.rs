@@ -3,11 +3,14 @@
 mod agents;
 mod cli;
 mod conformance;
+mod differential;
 mod editor_tools;
 mod embedding;
 mod events;
 mod extensions;
 mod fuel;
+mod guest_imports;
+mod heap;
 mod http;
 mod https;
 mod kv;
@@ -18,10 +21,12 @@ mod module_functions;
 mod modules;
 mod policy;
 mod portable;
+mod released;
 mod reproducible;
 #[cfg(feature = "service")]
 mod service;
 mod standard;
 mod support;
+mod uncaught_errors;
 #[cfg(feature = "worker")]
 mod worker;

@@ -261,9 +261,13 @@ fn the_hosts_limits_hold_with_no_help_from_the_guest() {
         outcome(Guest::new().then(&grow_to(256)), tree.policy()),
         Outcome::Ok
     );
-    assert_eq!(
-        outcome(Guest::new().then(&grow_to(257)), tree.policy()),
-        Outcome::Memory
+    let run = Guest::new().then(&grow_to(257)).run(tree.policy());
+    assert_eq!(run.usage.outcome, Outcome::Memory);
+    // The report shows an empty Lua heap, so the message must name what was full.
+    let message = run.result.err().unwrap().to_string();
+    assert!(
+        message.contains("outside its Lua values") && message.contains("268435456 bytes"),
+        "{message}"
     );
 }
 

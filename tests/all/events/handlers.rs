@@ -581,3 +581,15 @@ fn a_script_version_that_is_no_id_gives_way_to_the_scripts_hash() {
     assert_eq!(generation("v1.2"), "v1.2");
     assert_eq!(generation("1.2+build 7"), generation("null"));
 }
+
+#[test]
+fn a_closing_variable_sees_the_error_that_ends_a_handler() {
+    let run = run_script(&handler(
+        "local tx <close> = setmetatable({}, { __close = function(_, cause)
+           error('rolled back after ' .. tostring(cause), 0)
+         end })
+         error('a refusal', 0)",
+    ));
+    let message = run.error.unwrap().message;
+    assert!(message.contains("rolled back after a refusal"), "{message}");
+}
