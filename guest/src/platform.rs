@@ -2,18 +2,21 @@
 #![allow(unsafe_code)]
 
 wit_bindgen::generate!({
-    path: "../wit",
-    world: "guest",
+    path: ["../wit", "../wit/host"],
+    world: "airsl:host/guest",
+    generate_all,
     // The constructors ran before the snapshot.
     disable_run_ctors_once_workaround: true,
 });
 
-pub use self::airsl::wasm::types::{Failure, IoFailure};
-pub use self::airsl::wasm::{
-    access, embedder, entries, files, http, image_store, kv, modules, processes, profiler, time,
+pub use self::airsl::host::types::{Failure, IoFailure};
+pub use self::airsl::host::{
+    access, entries, files, http, image_store, kv, modules, processes, profiler, time,
     variables,
 };
-pub use self::exports::airsl::wasm::{extended, image, sandbox};
+pub use self::airsl::wasm::embedder;
+pub use self::exports::airsl::host::image;
+pub use self::exports::airsl::wasm::{extended, sandbox};
 
 use crate::Component;
 export!(Component);

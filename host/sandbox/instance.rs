@@ -77,7 +77,7 @@ impl Instance {
         {
             store.data_mut().transfer = Transfer::Restoring(Arc::clone(image));
             guest
-                .airsl_wasm_image()
+                .airsl_host_image()
                 .call_restore(&mut *store, image.size)
                 .await
                 .map_err(broken)?;
@@ -362,7 +362,7 @@ impl Instance {
         Self::budget_housekeeping(&mut self.store)?;
         self.store.data_mut().transfer = Transfer::Saving;
         self.guest
-            .airsl_wasm_image()
+            .airsl_host_image()
             .call_save(&mut self.store)
             .await?;
         match std::mem::replace(&mut self.store.data_mut().transfer, Transfer::Idle) {

@@ -11,8 +11,8 @@ pub mod variables;
 #[cfg(feature = "command")]
 pub use self::absent::embedder;
 pub use self::absent::{access, http, kv, processes, profiler};
-use self::bindings::airsl::wasm as wit;
-pub use self::bindings::airsl::wasm::types::{Failure, IoFailure};
+use self::bindings::airsl::host as wit;
+pub use self::bindings::airsl::host::types::{Failure, IoFailure};
 pub use self::bindings::exports::airsl::wasm::{extended, sandbox};
 #[cfg(not(feature = "command"))]
 pub use self::bulk::embedder;
@@ -23,17 +23,17 @@ use crate::vm::vm;
 mod bindings {
     // The further imports lend their types. Nothing calls them, so the component leaves them out.
     wit_bindgen::generate!({
-        path: "../wit",
+        path: ["../wit", "../wit/host"],
         inline: "
             package airsl:build;
             world typed {
                 include airsl:wasm/portable@0.1.0;
-                import airsl:wasm/files@0.1.0;
-                import airsl:wasm/entries@0.1.0;
-                import airsl:wasm/access@0.1.0;
-                import airsl:wasm/processes@0.1.0;
-                import airsl:wasm/time@0.1.0;
-                import airsl:wasm/http@0.1.0;
+                import airsl:host/files;
+                import airsl:host/entries;
+                import airsl:host/access;
+                import airsl:host/processes;
+                import airsl:host/time;
+                import airsl:host/http;
             }
         ",
         world: "airsl:build/typed",

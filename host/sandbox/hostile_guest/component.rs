@@ -71,9 +71,10 @@ fn escaped(bytes: &[u8]) -> String {
 impl Guest {
     pub fn new() -> Self {
         let mut wit = Resolve::new();
-        let (package, _) = wit
-            .push_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/wit"))
-            .unwrap();
+        let [_, package] = ["/wit", "/wit/host"].map(|folder| {
+            let folder = format!("{}{folder}", env!("CARGO_MANIFEST_DIR"));
+            wit.push_dir(folder).unwrap().0
+        });
         Self {
             world: wit.select_world(&[package], Some("guest")).unwrap(),
             wit,
@@ -132,7 +133,7 @@ impl Guest {
             .functions(&self.wit.worlds[self.world].imports)
             .into_iter()
             .find(|(interface, found)| {
-                interface.contains(&format!("/{wanted}@")) && found.name == function
+                interface.split(['/', '@']).nth(1) == Some(wanted) && found.name == function
             })
             .unwrap();
         let signature = self.wit.wasm_signature(AbiVariant::GuestImport, found);
