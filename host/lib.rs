@@ -61,7 +61,7 @@ pub use self::extension::{
 pub use self::policy::{
     Access, ChildEnvironment, GrantSet, HostPattern, KvGrant, LanguageSurface, LoadedPolicy,
     LuaFeature, Policy, PolicyLearner, PolicyLoader, PolicyReview, PolicyWarning, SecretHeader,
-    ServiceLimits, Setting, TenantDirectory, units,
+    SecretSource, ServiceLimits, Setting, TenantDirectory, units,
 };
 pub use self::sandbox::{
     FuelAccount, FuelGauge, HostContext, HostResult, OutputStream, Profile, Run, Runtime,

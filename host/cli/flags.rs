@@ -62,6 +62,13 @@ pub fn variable(text: &str) -> Result<(String, String), &'static str> {
     }
 }
 
+fn variable_prefix(text: &str) -> Result<String, &'static str> {
+    match text.is_empty() || text.contains('*') {
+        true => Err("give the start of the names, with no `*`, such as APP_"),
+        false => Ok(text.into()),
+    }
+}
+
 const PRESETS: [&str; 5] = ["trusted", "standard", "confined", "pure", "sealed"];
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -120,10 +127,13 @@ pub struct GrantFlags {
     /// Allow getting and setting an environment variable
     #[arg(long, value_name = "NAME")]
     allow_env: Vec<String>,
+    /// The same for every variable whose name starts so, such as APP_
+    #[arg(long, value_name = "PREFIX", value_parser = variable_prefix)]
+    allow_env_prefix: Vec<String>,
     /// Allow running a program, which is itself not confined
     #[arg(long, value_name = "PROGRAM")]
     allow_exec: Vec<String>,
-    /// Allow HTTP requests to a host, such as api.example.com or *.example.com:443
+    /// Allow HTTP requests to a host, such as *.example.com:443, 10.0.0.0/8 or "GET api.example.com/v1"
     #[arg(long, value_name = "HOST[:PORT]")]
     allow_net: Vec<HostPattern>,
     /// Give back to a sealed policy: stdin, stdout, stderr, clock, cwd, require or zones
@@ -249,6 +259,10 @@ impl GrantFlags {
             .allow_env
             .iter()
             .fold(grants, |grants, name| grants.allow_env(name));
+        grants = self
+            .allow_env_prefix
+            .iter()
+            .fold(grants, |grants, prefix| grants.allow_env_prefix(prefix));
         grants = self
             .allow_exec
             .iter()

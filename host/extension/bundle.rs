@@ -26,7 +26,9 @@ pub(crate) fn unbundle(
     if let Some(text) = files.get(Manifest::FILE) {
         if text.len() > MAX_MANIFEST_BYTES {
             let file = Manifest::FILE;
-            return Err(Error::Config(format!("{file} is larger than {MAX_MANIFEST_BYTES} bytes")));
+            return Err(Error::Config(format!(
+                "{file} is larger than {MAX_MANIFEST_BYTES} bytes"
+            )));
         }
         let find_entry = |entry: &str| match files.contains_key(entry) {
             true => Ok(entry.into()),

@@ -62,6 +62,8 @@ pub(super) enum Want {
     Storage(Option<u64>),
     Children(ChildEnvironment),
     Module(String),
+    /// One of the ceiling's, by its name.
+    SigningKey(String),
     Language(LanguageSurface),
     Feature(LuaFeature),
 }
@@ -73,6 +75,7 @@ impl Want {
             Self::Storage(_) => "kv",
             Self::Children(_) => "proc.child_env",
             Self::Module(_) => "module",
+            Self::SigningKey(_) => "secrets",
             Self::Language(_) => "language",
             Self::Feature(_) => "lua",
         }
@@ -83,7 +86,7 @@ impl Want {
             Self::Grant(grant) => grant.to_string(),
             Self::Storage(_) => "namespace".into(),
             Self::Children(which) => which.to_string(),
-            Self::Module(name) => name.clone(),
+            Self::Module(name) | Self::SigningKey(name) => name.clone(),
             Self::Language(language) => language.to_string(),
             Self::Feature(feature) => feature.to_string(),
         }
@@ -224,7 +227,7 @@ fn take_modules(
     tree: &mut Tree,
     key: &str,
 ) -> Result<Vec<String>, PolicyError> {
-    const TABLES: [&str; 6] = ["fs", "proc", "env", "http", "kv", "optional"];
+    const TABLES: [&str; 7] = ["fs", "proc", "env", "http", "kv", "secrets", "optional"];
     let Some(table) = table_at(tree, key) else {
         return Ok(Vec::new());
     };
@@ -233,7 +236,7 @@ fn take_modules(
         let name: &str = name.get_ref();
         let invalid = |reason: String| Err(document.invalid(&format!("{key}.{name}"), reason));
         match (name, value.get_ref()) {
-            ("fs" | "proc" | "env", _) | ("http" | "kv", DeValue::Table(_)) => {}
+            ("fs" | "proc" | "env", _) | ("http" | "kv" | "secrets", DeValue::Table(_)) => {}
             ("optional", _) if key == REQUIRED => {}
             // The module is no use without a store, so this asks for one.
             ("kv", DeValue::Boolean(true)) => *value.get_mut() = DeValue::Table(DeTable::new()),
@@ -244,7 +247,7 @@ fn take_modules(
             _ => {
                 let others = TABLES.into_iter().filter(|table| *table != name);
                 return invalid(format!(
-                    "`{name}` must be `true` (a module presence assertion) or one of the fs, proc, env, http and kv tables{}",
+                    "`{name}` must be `true` (a module presence assertion) or one of the fs, proc, env, http, kv and secrets tables{}",
                     suggestion(name, others)
                 ));
             }
@@ -275,6 +278,7 @@ fn wants(
         }
     }
     let mut wants: Vec<_> = grants.into_iter().map(Want::Grant).collect();
+    wants.extend(capabilities.secrets.keys().cloned().map(Want::SigningKey));
     if let Some(storage) = &capabilities.kv {
         for (field, value) in [("file", &storage.file), ("namespace", &storage.namespace)] {
             if value.is_some() {

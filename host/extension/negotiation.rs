@@ -91,6 +91,13 @@ impl Negotiation {
                     None
                 }
                 (Want::Grant(grant), _) => Some(refusal(grant, ceiling.grants())),
+                (Want::SigningKey(name), _) => match ceiling.grants().signing_key(name) {
+                    Some(source) => {
+                        grants.insert(Grant::SigningKey(name.clone(), source.clone()));
+                        None
+                    }
+                    None => Some("the ceiling has no secret of that name".into()),
+                },
                 (Want::Storage(quota), Some(kv)) => {
                     let mut own = kv.clone().with_quota(lower(*quota, kv.quota));
                     own.namespace = format!("{}/{}", kv.namespace, manifest.name());
@@ -133,6 +140,9 @@ impl Negotiation {
         // A secret grants no host. All are kept, so that the engine guards each of them.
         for secret in ceiling.grants().secret_headers() {
             grants.insert(Grant::Secret(secret.clone()));
+        }
+        for (_, source) in ceiling.grants().signing_keys() {
+            grants.withhold(source.clone());
         }
         let limits = manifest
             .limits
@@ -194,9 +204,9 @@ fn refusal(grant: &Grant, ceiling: &GrantSet) -> String {
         Grant::Read(_) => "outside the granted read roots",
         Grant::Write(_) => "outside the granted write roots",
         Grant::Program(_) => "not among the granted executables",
-        Grant::Variable(_) => "not among the granted variables",
+        Grant::Variable(_) | Grant::VariablePrefix(_) => "not among the granted variables",
         Grant::Host(_) => "not among the granted hosts",
-        Grant::Secret(_) => "not among the granted secrets",
+        Grant::Secret(_) | Grant::SigningKey(..) => "not among the granted secrets",
     };
     format!("{miss}: {}", grant.alternatives(ceiling))
 }

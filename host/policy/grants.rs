@@ -1,11 +1,11 @@
 //! What a script may reach outside the sandbox.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::{Path, PathBuf};
 
 use super::parts::Grant;
-use super::{HostPattern, Provenance, SecretHeader};
+use super::{HostPattern, Provenance, SecretHeader, SecretSource};
 use crate::base::paths::Route;
 
 /// Roots, variables, programs, hosts and storage that a script may use. Everything else is refused.
@@ -16,9 +16,13 @@ pub struct GrantSet {
     read: BTreeSet<PathBuf>,
     write: BTreeSet<PathBuf>,
     env: BTreeSet<String>,
+    env_prefixes: BTreeSet<String>,
     exec: BTreeSet<String>,
     hosts: BTreeSet<HostPattern>,
     secrets: Vec<SecretHeader>,
+    signing_keys: BTreeMap<String, SecretSource>,
+    /// Secrets that the script may not use, and that must be kept from it all the same.
+    withheld: Vec<SecretSource>,
     kv: Option<KvGrant>,
     /// The symlinks that the roots were reached through.
     links: Provenance<Vec<PathBuf>>,
@@ -58,6 +62,14 @@ impl GrantSet {
         self
     }
 
+    /// As [`allow_env`](Self::allow_env), for every name that starts with `prefix`.
+    ///
+    /// An empty prefix allows nothing.
+    pub fn allow_env_prefix(mut self, prefix: impl Into<String>) -> Self {
+        self.insert(Grant::VariablePrefix(prefix.into()));
+        self
+    }
+
     /// Allows running the program spelt exactly so. The program itself is not confined.
     pub fn allow_exec(mut self, program: impl Into<String>) -> Self {
         self.exec.insert(program.into());
@@ -73,6 +85,12 @@ impl GrantSet {
     /// Adds a header that the script never sees to its requests. It grants no host by itself.
     pub fn allow_secret_header(mut self, secret: SecretHeader) -> Self {
         self.secrets.push(secret);
+        self
+    }
+
+    /// Allows `hash.sign` and `hash.verify` with a key that the script knows only by `name`.
+    pub fn allow_signing_key(mut self, name: impl Into<String>, source: SecretSource) -> Self {
+        self.signing_keys.insert(name.into(), source);
         self
     }
 
@@ -104,6 +122,11 @@ impl GrantSet {
         self.env.iter().map(String::as_str)
     }
 
+    /// The prefixes of variable names, sorted.
+    pub fn variable_prefixes(&self) -> impl Iterator<Item = &str> {
+        self.env_prefixes.iter().map(String::as_str)
+    }
+
     /// The programs, sorted.
     pub fn programs(&self) -> impl Iterator<Item = &str> {
         self.exec.iter().map(String::as_str)
@@ -119,6 +142,12 @@ impl GrantSet {
         self.secrets.iter()
     }
 
+    /// The signing keys, sorted by name.
+    pub fn signing_keys(&self) -> impl Iterator<Item = (&str, &SecretSource)> {
+        let keys = self.signing_keys.iter();
+        keys.map(|(name, source)| (name.as_str(), source))
+    }
+
     /// The grant of the `kv` module.
     pub fn kv(&self) -> Option<&KvGrant> {
         self.kv.as_ref()
@@ -131,10 +160,33 @@ impl GrantSet {
             Grant::Write(root) => self.write.extend([root]),
             Grant::Program(name) => self.exec.extend([name]),
             Grant::Variable(name) => self.env.extend([name]),
+            Grant::VariablePrefix(prefix) if prefix.is_empty() => {}
+            Grant::VariablePrefix(prefix) => self.env_prefixes.extend([prefix]),
+            Grant::SigningKey(name, source) => self.signing_keys.extend([(name, source)]),
             Grant::Host(host) => self.hosts.extend([host]),
             Grant::Secret(secret) if self.secrets.contains(&secret) => {}
             Grant::Secret(secret) => self.secrets.push(secret),
         }
+    }
+
+    pub(crate) fn signing_key(&self, name: &str) -> Option<&SecretSource> {
+        self.signing_keys.get(name)
+    }
+
+    pub(crate) fn withhold(&mut self, secret: SecretSource) {
+        self.withheld.push(secret);
+    }
+
+    /// Where every secret is, whatever it is for.
+    pub(crate) fn secret_sources(&self) -> impl Iterator<Item = SecretSource> {
+        let keys = self.signing_keys.values().chain(&self.withheld).cloned();
+        self.secrets.iter().map(SecretHeader::source).chain(keys)
+    }
+
+    /// The variable names, and then each prefix with `*` after it.
+    pub(crate) fn variable_patterns(&self) -> impl Iterator<Item = String> {
+        let prefixes = self.env_prefixes.iter().map(|prefix| format!("{prefix}*"));
+        self.env.iter().cloned().chain(prefixes)
     }
 
     /// The symlinks that the roots and the store's file were reached through.
@@ -157,8 +209,14 @@ impl GrantSet {
         self.unrestricted || lies_in(&self.write, path)
     }
 
-    pub(crate) fn can_use_variable(&self, name: &str) -> bool {
-        self.unrestricted || self.env.contains(name)
+    /// Whether the variable is granted, by its name or by a prefix.
+    pub fn can_use_variable(&self, name: &str) -> bool {
+        self.unrestricted || self.env.contains(name) || self.has_prefix_of(name)
+    }
+
+    pub(crate) fn has_prefix_of(&self, name: &str) -> bool {
+        self.variable_prefixes()
+            .any(|prefix| name.starts_with(prefix))
     }
 
     pub(crate) fn can_run(&self, program: &str) -> bool {
@@ -199,13 +257,14 @@ impl fmt::Display for GrantSet {
                 .iter()
                 .map(|root| format!("write {}", root.display())),
         );
-        let lists: [(&str, Vec<String>); 3] = [
-            ("env", self.env.iter().cloned().collect()),
+        let lists: [(&str, Vec<String>); 4] = [
+            ("env", self.variable_patterns().collect()),
             ("exec", self.exec.iter().cloned().collect()),
             (
                 "net",
                 self.hosts.iter().map(HostPattern::to_string).collect(),
             ),
+            ("secrets", self.signing_keys.keys().cloned().collect()),
         ];
         for (kind, names) in lists.iter().filter(|(_, names)| !names.is_empty()) {
             parts.push(format!("{kind} {}", names.join(",")));

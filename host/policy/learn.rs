@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 
 use super::document::read_text;
+use super::hosts::Breadth;
 use super::parts::Unit;
 use super::reader::climbs;
 use super::{Access, HostPattern, PolicyError};
@@ -40,6 +41,8 @@ pub struct PolicyLearner {
     uses_kv: bool,
     /// What a sealed policy refused.
     access: BTreeSet<Access>,
+    /// The table that each belongs under, and what the audit says of it.
+    secrets: BTreeSet<(&'static str, String)>,
     temporary: BTreeSet<PathBuf>,
     left_out: BTreeSet<(String, String)>,
     report: Option<Report>,
@@ -141,11 +144,25 @@ impl PolicyLearner {
             "env.get" | "env.set" if is_name => self.variables.entry(target.into()).or_default(),
             "proc.run" | "proc.which" if is_name => self.programs.entry(target.into()).or_default(),
             // A script must not be able to spell a pattern into the draft.
-            "http.request" if target.parse().is_ok_and(|host: HostPattern| !host.wildcard) => {
+            "http.request"
+                if target
+                    .parse()
+                    .is_ok_and(|host: HostPattern| host.breadth == Breadth::Itself) =>
+            {
                 self.hosts.entry(target.into()).or_default()
             }
             "access" if let Ok(access) = target.parse::<Access>() => {
                 return self.access.extend([access]);
+            }
+            "secret.header" => {
+                return self
+                    .secrets
+                    .extend([("[[capabilities.http.secrets]]", target.into())]);
+            }
+            "secret.sign" | "secret.verify" => {
+                return self
+                    .secrets
+                    .extend([("[capabilities.secrets]", target.into())]);
             }
             "require" | "host.call" => return,
             _ if operation.starts_with("kv.") => return self.uses_kv = true,
@@ -189,6 +206,13 @@ impl PolicyLearner {
         }
         if self.uses_kv {
             text += "kv.file = \"kv.sqlite\" # the audit does not name the store\n";
+        }
+        for (table, secret) in &self.secrets {
+            let secret = quoted(secret);
+            let _ = writeln!(
+                text,
+                "# The run needs a secret, which only you can add, under {table}: {secret}"
+            );
         }
         for (operation, target) in &self.left_out {
             let _ = writeln!(

@@ -8,9 +8,7 @@ use super::file::{self, Preset, TRUSTED};
 use super::parts::{CHILD_ENV, Grant, KV_QUOTA, Limit, exceeds, lower};
 use super::reader::Variables;
 use super::service::Share;
-use super::{
-    ChildEnvironment, KvGrant, LoadedPolicy, Origin, Policy, PolicyError, SecretHeader, Sources,
-};
+use super::{KvGrant, Leak, LoadedPolicy, Origin, Policy, PolicyError, Sources};
 use crate::base::advice;
 use crate::base::paths::resolve_root;
 
@@ -362,28 +360,24 @@ pub(super) fn check_ceilings(
 
 /// An engine would refuse these too, but could not name the line.
 fn check_secrets(loaded: &LoadedPolicy) -> Result<(), PolicyError> {
-    let grants = &loaded.policy.grants;
-    let is_inherited = loaded.policy.child_environment == ChildEnvironment::Inherit
-        && grants.programs().next().is_some();
-    let leak = |secret: &SecretHeader| {
-        if grants.is_unrestricted() {
-            return Some("unrestricted grants let the script read every variable");
-        }
-        if grants.can_use_variable(&secret.variable) {
-            return Some("the script may read it; take it out of env.read");
-        }
-        is_inherited.then_some(r#"child processes would get it; set proc.child_env = "granted""#)
-    };
-    let Some((secret, reason)) = grants
-        .secret_headers()
-        .find_map(|secret| Some((secret, leak(secret)?)))
-    else {
+    let leaking = Grant::all_of(&loaded.policy.grants).find_map(|grant| {
+        let source = grant.secret_source()?;
+        Some((loaded.policy.leak_of(&source)?, source, grant))
+    });
+    let Some((leak, source, grant)) = leaking else {
         return Ok(());
     };
-    let grant = Grant::Secret(secret.clone());
-    let (key, variable) = (grant.key(), &secret.variable);
+    let reason = match leak {
+        Leak::Unrestricted => "unrestricted grants let the script read every variable and file",
+        Leak::GrantedVariable => "the script may read it; take it out of env.read and env.prefixes",
+        Leak::InheritedByChildren => {
+            r#"child processes would get it; set proc.child_env = "granted""#
+        }
+        Leak::WithinRoot => "a granted root holds it; keep it outside fs.read and fs.write",
+    };
+    let key = grant.key();
     let error = PolicyError::new(format!(
-        "invalid policy field `{key}`: `{variable}` is no secret, because {reason}"
+        "invalid policy field `{key}`: `{source}` is no secret, because {reason}"
     ))
     .about(key);
     Err(match loaded.origin(grant.key(), &grant.to_string()) {

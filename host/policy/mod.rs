@@ -1,6 +1,7 @@
 //! Layer 1: what a script may see, reach and use, as plain data, and the files that say so.
 
 mod access;
+mod amount;
 mod compare;
 pub(crate) mod document;
 mod features;
@@ -14,6 +15,7 @@ pub(crate) mod parts;
 mod provenance;
 pub(crate) mod reader;
 mod review;
+mod secrets;
 mod service;
 mod tenants;
 pub mod units;
@@ -27,13 +29,15 @@ use std::sync::Arc;
 pub use self::access::Access;
 pub use self::features::LuaFeature;
 pub use self::grants::{GrantSet, KvGrant};
-pub use self::hosts::{HostPattern, SecretHeader};
+pub use self::hosts::HostPattern;
 pub use self::learn::PolicyLearner;
 pub use self::loaded::{LoadedPolicy, Setting};
 pub use self::loader::PolicyLoader;
 use self::provenance::Provenance;
 pub(crate) use self::provenance::Sources;
 pub use self::review::{PolicyReview, PolicyWarning};
+pub(crate) use self::secrets::Leak;
+pub use self::secrets::{SecretHeader, SecretSource};
 pub use self::service::ServiceLimits;
 pub use self::tenants::TenantDirectory;
 use crate::base::{Excess, Origin, PolicyError, ResourceLimits};

@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::{GrantSet, HostPattern, ResourceLimits, SecretHeader, units};
+use super::{GrantSet, HostPattern, ResourceLimits, SecretHeader, SecretSource, units};
 
 pub(crate) const LANGUAGE: &str = "language";
 pub(crate) const SEALED: &str = "sealed";
@@ -15,6 +15,7 @@ pub(crate) const FS_WRITE: &str = "capabilities.fs.write";
 pub(crate) const PROC_RUN: &str = "capabilities.proc.run";
 pub(crate) const ENV_READ: &str = "capabilities.env.read";
 pub(crate) const HTTP_HOSTS: &str = "capabilities.http.hosts";
+pub(crate) const SIGNING_KEYS: &str = "capabilities.secrets";
 pub(crate) const KV: &str = "capabilities.kv";
 pub(crate) const CHILD_ENV: &str = "capabilities.proc.child_env";
 pub(crate) const KV_FILE: &str = "capabilities.kv.file";
@@ -28,18 +29,33 @@ pub(crate) enum Grant {
     Write(PathBuf),
     Program(String),
     Variable(String),
+    VariablePrefix(String),
     Host(HostPattern),
     Secret(SecretHeader),
+    SigningKey(String, SecretSource),
 }
 
 impl Grant {
     pub fn all_of(grants: &GrantSet) -> impl Iterator<Item = Self> {
+        let prefixes = grants.variable_prefixes().map(String::from);
+        let key =
+            |(name, source): (&str, &SecretSource)| Self::SigningKey(name.into(), source.clone());
         (grants.read_roots().map(|root| Self::Read(root.into())))
             .chain(grants.write_roots().map(|root| Self::Write(root.into())))
             .chain(grants.programs().map(|name| Self::Program(name.into())))
             .chain(grants.variables().map(|name| Self::Variable(name.into())))
+            .chain(prefixes.map(Self::VariablePrefix))
             .chain(grants.hosts().cloned().map(Self::Host))
             .chain(grants.secret_headers().cloned().map(Self::Secret))
+            .chain(grants.signing_keys().map(key))
+    }
+
+    pub fn secret_source(&self) -> Option<SecretSource> {
+        match self {
+            Self::Secret(secret) => Some(secret.source()),
+            Self::SigningKey(_, source) => Some(source.clone()),
+            _ => None,
+        }
     }
 
     pub fn key(&self) -> &'static str {
@@ -48,6 +64,8 @@ impl Grant {
             Self::Write(_) => FS_WRITE,
             Self::Program(_) => PROC_RUN,
             Self::Variable(_) => ENV_READ,
+            Self::VariablePrefix(_) => "capabilities.env.prefixes",
+            Self::SigningKey(..) => SIGNING_KEYS,
             Self::Host(_) => HTTP_HOSTS,
             Self::Secret(_) => "capabilities.http.secrets",
         }
@@ -60,12 +78,13 @@ impl Grant {
                 Self::Write(root) => bound.can_write(root),
                 Self::Program(name) => bound.can_run(name),
                 Self::Variable(name) => bound.can_use_variable(name),
+                Self::VariablePrefix(prefix) => bound.has_prefix_of(prefix),
+                Self::SigningKey(name, source) => bound.signing_key(name) == Some(source),
                 Self::Host(host) => bound.hosts().any(|allowed| allowed.covers(host)),
                 Self::Secret(secret) => bound.secret_headers().any(|allowed| {
                     allowed.host.covers(&secret.host)
                         && allowed.header.eq_ignore_ascii_case(&secret.header)
-                        && (&allowed.variable, &allowed.prefix)
-                            == (&secret.variable, &secret.prefix)
+                        && (allowed.source(), &allowed.prefix) == (secret.source(), &secret.prefix)
                 }),
             }
     }
@@ -90,9 +109,13 @@ impl Grant {
             Self::Read(_) => listed(bound.read_roots().map(|root| root.display())),
             Self::Write(_) => listed(bound.write_roots().map(|root| root.display())),
             Self::Program(_) => listed(bound.programs()),
-            Self::Variable(_) => listed(bound.variables()),
+            Self::Variable(_) => listed(bound.variable_patterns()),
+            Self::VariablePrefix(_) => listed(bound.variable_prefixes()),
+            Self::SigningKey(..) => {
+                listed(Self::all_of(bound).filter(|grant| grant.key() == SIGNING_KEYS))
+            }
             Self::Host(_) => listed(bound.hosts()),
-            Self::Secret(_) => listed(bound.secret_headers().cloned().map(Self::Secret)),
+            Self::Secret(_) => listed(bound.secret_headers()),
         }
     }
 }
@@ -101,17 +124,10 @@ impl fmt::Display for Grant {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Read(root) | Self::Write(root) => root.display().fmt(f),
-            Self::Program(name) | Self::Variable(name) => name.fmt(f),
+            Self::Program(name) | Self::Variable(name) | Self::VariablePrefix(name) => name.fmt(f),
             Self::Host(host) => host.fmt(f),
-            Self::Secret(SecretHeader {
-                host,
-                header,
-                variable,
-                prefix,
-                ..
-            }) => {
-                write!(f, "{header}: {prefix}<{variable}> for {host}")
-            }
+            Self::Secret(secret) => secret.fmt(f),
+            Self::SigningKey(name, source) => write!(f, "{name}: <{source}>"),
         }
     }
 }

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 
+use super::amount::Amount;
 use super::document::{Dialect, Document};
 use super::parts::{Grant, Limit, Unit};
-use super::vocabulary::{Amount, Capabilities, Limits, Secret};
-use super::{HostPattern, PolicyError, SecretHeader};
+use super::vocabulary::{Capabilities, Limits, Secret};
+use super::{HostPattern, PolicyError, SecretHeader, SecretSource};
 use crate::base::advice;
 use crate::base::paths::Route;
 use crate::base::suggestion;
@@ -41,7 +42,7 @@ impl Reader<'_> {
             http,
             ..
         } = capabilities;
-        let lists: [(&str, &[String], Read); 5] = [
+        let lists: [(&str, &[String], Read); 6] = [
             ("fs.read", &fs.read, &|key, text| {
                 self.root(key, text).map(Grant::Read)
             }),
@@ -53,6 +54,9 @@ impl Reader<'_> {
             }),
             ("env.read", &env.read, &|key, text| {
                 self.name(key, text).map(Grant::Variable)
+            }),
+            ("env.prefixes", &env.prefixes, &|key, text| {
+                self.prefix(key, text).map(Grant::VariablePrefix)
             }),
             ("http.hosts", &http.hosts, &|key, text| {
                 self.host(key, text).map(Grant::Host)
@@ -71,6 +75,19 @@ impl Reader<'_> {
             let key = format!("{table}.http.secrets[{position}]");
             grants.push((
                 Grant::Secret(self.secret(&key, secret)?),
+                self.document.line(&key),
+            ));
+        }
+        self.check_length(&format!("{table}.secrets"), capabilities.secrets.len())?;
+        for (name, secret) in &capabilities.secrets {
+            let key = format!("{table}.secrets.{name}");
+            // A manifest asks for one of the ceiling's by its name, and that is no grant yet.
+            if self.is_manifest() && secret.variable.is_none() && secret.file.is_none() {
+                continue;
+            }
+            let source = self.source(&key, &secret.variable, &secret.file)?;
+            grants.push((
+                Grant::SigningKey(name.clone(), source),
                 self.document.line(&key),
             ));
         }
@@ -174,6 +191,38 @@ impl Reader<'_> {
         Ok(name)
     }
 
+    fn prefix(&self, key: &str, text: &str) -> Result<String, PolicyError> {
+        let prefix = self.name(key, text)?;
+        if prefix.is_empty() || prefix.contains('*') {
+            let reason = r#"give the start of the names, with no `*`, such as "APP_""#;
+            return Err(self.document.invalid(key, reason));
+        }
+        Ok(prefix)
+    }
+
+    /// A file's links are followed only when it is read, since a new value often comes as a new link.
+    fn source(
+        &self,
+        key: &str,
+        variable: &Option<String>,
+        file: &Option<String>,
+    ) -> Result<SecretSource, PolicyError> {
+        let invalid = |reason| Err(self.document.invalid(key, reason));
+        match (variable, file) {
+            _ if self.is_manifest() => invalid("only a policy file can attach a secret"),
+            (Some(name), None) => {
+                let name = self.name(&format!("{key}.variable"), name);
+                name.map(SecretSource::Variable)
+            }
+            (None, Some(file)) => {
+                let file = std::path::absolute(self.path(&format!("{key}.file"), file)?);
+                file.map(SecretSource::File)
+                    .map_err(|cause| self.document.invalid(key, cause))
+            }
+            _ => invalid("give either `variable` or `file`"),
+        }
+    }
+
     fn host(&self, key: &str, text: &str) -> Result<HostPattern, PolicyError> {
         let parsed = self.name(key, text)?.parse();
         parsed.map_err(|cause| self.document.invalid(key, cause))
@@ -181,11 +230,7 @@ impl Reader<'_> {
 
     fn secret(&self, key: &str, secret: &Secret) -> Result<SecretHeader, PolicyError> {
         let invalid = |field, reason| Err(self.document.invalid(&format!("{key}.{field}"), reason));
-        if self.is_manifest() {
-            return Err(self
-                .document
-                .invalid(key, "only a policy file can attach a secret"));
-        }
+        let source = self.source(key, &secret.variable, &secret.file)?;
         if reqwest::header::HeaderName::try_from(&secret.header).is_err() {
             return invalid("header", "it is not the name of a header");
         }
@@ -193,8 +238,11 @@ impl Reader<'_> {
             return invalid("prefix", "a header cannot hold control characters");
         }
         let host = self.host(&format!("{key}.host"), &secret.host)?;
-        let variable = self.name(&format!("{key}.variable"), &secret.variable)?;
-        Ok(SecretHeader::new(host, &secret.header, variable).with_prefix(&secret.prefix))
+        let header = match source {
+            SecretSource::Variable(name) => SecretHeader::new(host, &secret.header, name),
+            SecretSource::File(file) => SecretHeader::from_file(host, &secret.header, file),
+        };
+        Ok(header.with_prefix(&secret.prefix))
     }
 
     /// Fills in `$NAME` and `${NAME}`. `$$`, or a `$` that starts no name, is a `$`.

@@ -1,13 +1,15 @@
 //! Validating a set of policy files, and finding what is valid but unwise.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::{IpAddr, Ipv4Addr};
 use std::path::{Path, PathBuf};
 
 use super::compare::store;
+use super::hosts::Breadth;
 use super::loader::{CEILING_FILE, ceiling_in, entries};
 use super::parts::{CHILD_ENV, Grant, KV_NAMESPACE, UNRESTRICTED};
 use super::tenants::tenant_of;
-use super::{ChildEnvironment, LoadedPolicy, Origin, PolicyError, PolicyLoader};
+use super::{ChildEnvironment, LoadedPolicy, Origin, PolicyError, PolicyLoader, SecretSource};
 use crate::base::paths::resolve_root;
 
 /// Programs whose purpose is to run what their arguments say, less any version number.
@@ -58,6 +60,7 @@ const INTERPRETERS: &[&str] = &[
     "timeout",
     "xargs",
 ];
+const METADATA_SERVICE: IpAddr = IpAddr::V4(Ipv4Addr::new(169, 254, 169, 254));
 /// Stands for `$TENANT` in a file that belongs to no one tenant.
 const ANY_TENANT: &str = "TENANT";
 /// Tenants that all share a root would otherwise give a warning for every pair.
@@ -100,6 +103,9 @@ struct Reviewer {
     /// Files and directories that no tenant should be able to change.
     guarded: BTreeSet<PathBuf>,
     directories: BTreeSet<PathBuf>,
+    /// Where any of the files, a ceiling too, keeps a secret.
+    secret_files: BTreeSet<PathBuf>,
+    secret_variables: BTreeSet<String>,
 }
 
 impl PolicyLoader {
@@ -212,6 +218,12 @@ impl Reviewer {
             .ok()?;
         self.review.valid.push(file.into());
         self.guarded.extend(loaded.files().filter_map(resolve_root));
+        for source in loaded.policy.grants().secret_sources() {
+            match source {
+                SecretSource::File(file) => self.secret_files.extend(resolve_root(&file)),
+                SecretSource::Variable(name) => self.secret_variables.extend([name]),
+            }
+        }
         Some(loaded)
     }
 
@@ -345,6 +357,25 @@ impl Reviewer {
                 store.display()
             ));
         }
+        concerns
+            .extend(self.secret_within(grant).map(|secret| {
+                format!("can reach `{secret}`, where another policy keeps a secret")
+            }));
+        if let Grant::Variable(name) = grant
+            && name.ends_with('*')
+        {
+            concerns.push(format!(
+                "is granted only a variable named `{name}`; for a prefix, use env.prefixes"
+            ));
+        }
+        if let Grant::Host(host) = grant
+            && let Breadth::Range(range) = host.breadth
+            && range.contains(&METADATA_SERVICE)
+        {
+            concerns.push(format!(
+                "may reach {METADATA_SERVICE}, where cloud machines hand out their credentials"
+            ));
+        }
         if let Grant::Program(program) = grant {
             if is_interpreter(program) {
                 concerns.push(format!(
@@ -361,6 +392,20 @@ impl Reviewer {
             }
         }
         concerns
+    }
+
+    fn secret_within(&self, grant: &Grant) -> Option<String> {
+        match grant {
+            Grant::Read(root) | Grant::Write(root) => {
+                first_under(&self.secret_files, root).map(|file| file.display().to_string())
+            }
+            Grant::Variable(name) => self.secret_variables.get(name).cloned(),
+            Grant::VariablePrefix(prefix) => {
+                let first = self.secret_variables.range(prefix.clone()..).next();
+                first.filter(|name| name.starts_with(prefix)).cloned()
+            }
+            _ => None,
+        }
     }
 
     /// The other tenants with a read root above, at or below `root`.

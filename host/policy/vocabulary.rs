@@ -1,10 +1,11 @@
 //! The keys of policy files and manifests. The comments here are the JSON Schema's descriptions.
 
-use std::fmt;
+use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer, de};
+use serde::Deserialize;
 
+use super::amount::{self, Amount};
 use super::{Access, ChildEnvironment, LanguageSurface, LuaFeature};
 
 /// What a Lua script may see, reach and use.
@@ -22,6 +23,7 @@ pub(super) struct PolicyFile {
     #[serde(default)]
     pub lua: Features,
     /// Withholds every kind of access, and fixes the random numbers. Only `true` is valid.
+    #[schemars(extend("const" = true))]
     pub sealed: Option<bool>,
     /// What a sealed policy gives back.
     #[serde(default)]
@@ -39,14 +41,19 @@ pub(super) struct PolicyFile {
 #[serde(default, deny_unknown_fields, expecting = "a table")]
 pub(super) struct Service {
     /// Calls that run at once on one replica. Default: 16.
+    #[schemars(schema_with = "amount::positive_count")]
     pub concurrency: Option<Amount>,
     /// Calls that wait for their turn. Default: 64.
+    #[schemars(schema_with = "amount::count")]
     pub queue: Option<Amount>,
     /// Stored plugins. Default: 1000.
+    #[schemars(schema_with = "amount::count")]
     pub plugins: Option<Amount>,
     /// The files of one version. Default: "1MiB".
+    #[schemars(schema_with = "amount::positive_size")]
     pub plugin_size: Option<Amount>,
     /// Versions that are kept of each plugin. Default: 10.
+    #[schemars(schema_with = "amount::positive_count")]
     pub versions: Option<Amount>,
 }
 
@@ -130,12 +137,15 @@ impl From<AccessName> for Access {
 #[serde(default, deny_unknown_fields, expecting = "a table")]
 pub(crate) struct Capabilities {
     /// Every file, variable, program and host. Only `true` is valid.
+    #[schemars(extend("const" = true))]
     pub unrestricted: Option<bool>,
     pub fs: Files,
     pub env: Environment,
     pub proc: Programs,
     pub http: Http,
     pub kv: Option<Storage>,
+    /// Keys, by name, that hash.sign and hash.verify may use and the script never sees.
+    pub secrets: BTreeMap<String, SigningKey>,
 }
 
 /// Files and directories. Relative paths start at this file's directory.
@@ -154,6 +164,8 @@ pub(crate) struct Files {
 pub(crate) struct Environment {
     /// Names that may be read, and set in the script's overlay.
     pub read: Vec<String>,
+    /// The same for every name that starts with one of these, such as "APP_".
+    pub prefixes: Vec<String>,
 }
 
 /// Child processes, which are not themselves confined.
@@ -186,7 +198,7 @@ impl From<ChildVariables> for ChildEnvironment {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a table")]
 pub(crate) struct Http {
-    /// HOST or HOST:PORT, such as api.example.com or *.example.com:443.
+    /// [METHODS ]HOST[:PORT][/PATH], such as "*.example.com:443", "10.0.0.0/8" or "GET api.example.com/v1".
     pub hosts: Vec<String>,
     /// Headers that the host adds, and the script never sees.
     pub secrets: Vec<Secret>,
@@ -200,10 +212,21 @@ pub(crate) struct Secret {
     /// The header's name.
     pub header: String,
     /// The host's environment variable that holds the secret. It must not be in env.read.
-    pub variable: String,
+    pub variable: Option<String>,
+    /// Or else the file that holds it, outside every granted root.
+    pub file: Option<String>,
     /// Text to put before the secret, such as "Bearer ".
     #[serde(default)]
     pub prefix: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+pub(crate) struct SigningKey {
+    /// The host's environment variable that holds the key. It must not be in env.read.
+    pub variable: Option<String>,
+    /// Or else the file that holds it, outside every granted root.
+    pub file: Option<String>,
 }
 
 /// The key-value store.
@@ -215,6 +238,7 @@ pub(crate) struct Storage {
     /// Default: the tenant's name, or "default".
     pub namespace: Option<String>,
     /// Bytes of keys and values, or "none". Default: 16MiB.
+    #[schemars(schema_with = "amount::size")]
     pub quota: Option<Amount>,
 }
 
@@ -223,53 +247,21 @@ pub(crate) struct Storage {
 #[serde(default, deny_unknown_fields, expecting = "a table")]
 pub(crate) struct Limits {
     /// The size of the Lua heap, such as "64MiB".
+    #[schemars(schema_with = "amount::positive_size")]
     pub memory: Option<Amount>,
     /// Lua VM instructions.
+    #[schemars(schema_with = "amount::positive_count")]
     pub instructions: Option<Amount>,
     /// All work, library calls included. Default: 200 for each instruction.
+    #[schemars(schema_with = "amount::positive_count")]
     pub fuel: Option<Amount>,
     /// Wall-clock time, such as "30s".
+    #[schemars(schema_with = "amount::time")]
     pub timeout: Option<Amount>,
     /// Bytes written to stdout and stderr.
+    #[schemars(schema_with = "amount::size")]
     pub output: Option<Amount>,
     /// Bytes written to files.
+    #[schemars(schema_with = "amount::size")]
     pub disk: Option<Amount>,
-}
-
-#[derive(JsonSchema)]
-#[schemars(untagged)]
-pub(crate) enum Amount {
-    Number(u64),
-    Text(String),
-}
-
-// The derived form would report only that no variant matched.
-impl<'de> Deserialize<'de> for Amount {
-    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        struct Visitor;
-
-        impl de::Visitor<'_> for Visitor {
-            type Value = Amount;
-
-            fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-                f.write_str(r#"a whole number, or text such as "64MiB", "30s" or "none""#)
-            }
-
-            fn visit_u64<E: de::Error>(self, number: u64) -> Result<Amount, E> {
-                Ok(Amount::Number(number))
-            }
-
-            fn visit_i64<E: de::Error>(self, number: i64) -> Result<Amount, E> {
-                u64::try_from(number)
-                    .map(Amount::Number)
-                    .map_err(|_| E::invalid_value(de::Unexpected::Signed(number), &self))
-            }
-
-            fn visit_str<E: de::Error>(self, text: &str) -> Result<Amount, E> {
-                Ok(Amount::Text(text.into()))
-            }
-        }
-
-        input.deserialize_any(Visitor)
-    }
 }

@@ -15,12 +15,16 @@ pub(crate) const DISK_RELEASE: u64 = 2_500_000;
 pub(crate) const DURABLE_WRITE: u64 = 1_500_000;
 /// Starting a child process.
 pub(crate) const SPAWN: u64 = 6_000_000;
+/// One HTTP request, or one redirect: looking up a name, connecting and shaking hands.
+pub(crate) const HTTP_HOP: u64 = 6_000_000;
 /// A microsecond of `time.sleep`. A twentieth of the rate for work: retries fit, and still end.
 pub(crate) const SLEPT_MICROSECOND: u64 = 200;
 /// One byte read or written.
 pub(crate) const BYTE: u64 = 4;
 /// One byte written to a file or a stream, on top of that: it has to reach a disk or a reader.
 pub(crate) const DELIVERED_BYTE: u64 = 8;
+/// One byte that the host signs, on top of reading it.
+pub(crate) const HASHED_BYTE: u64 = 12;
 /// One byte of a name that the host examines, audits and may quote.
 pub(crate) const NAME_BYTE: u64 = 60;
 /// One byte of a value that the host decodes or encodes.

@@ -24,6 +24,7 @@ mod run;
 mod runtime;
 mod script;
 mod suspended;
+mod transport;
 
 pub use self::account::{FuelAccount, FuelGauge};
 pub(crate) use self::bindings::{GuestPre, wit};

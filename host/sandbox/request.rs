@@ -157,7 +157,7 @@ pub(crate) fn settings(blueprint: &Blueprint) -> Settings {
         grants: Grants {
             read: listed(grants.read_roots().map(path).collect()),
             write: listed(grants.write_roots().map(path).collect()),
-            env: listed(grants.variables().map(Into::into).collect()),
+            env: listed(grants.variable_patterns().collect()),
             run: listed(grants.programs().map(Into::into).collect()),
             unrestricted,
         },

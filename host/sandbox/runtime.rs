@@ -7,6 +7,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 use wasmtime::component::Component;
 use wasmtime::{Config, Enabled, PoolingAllocationConfig};
 
+use super::transport::Transport;
 use super::{GuestPre, Host, Image, Suspended, code_cache, linker};
 use crate::base::{Error, Result, lock};
 
@@ -43,6 +44,7 @@ pub struct RuntimeBuilder {
     pooling: bool,
     canonical_nans: bool,
     cache_directory: Option<PathBuf>,
+    transport: Transport,
 }
 
 impl Runtime {
@@ -54,6 +56,7 @@ impl Runtime {
             pooling: true,
             canonical_nans: false,
             cache_directory: code_cache::usual_directories().next(),
+            transport: Transport::from_environment(),
         }
     }
 
@@ -90,6 +93,10 @@ impl Runtime {
 
     pub(crate) fn cache_directory(&self) -> Option<&Path> {
         self.0.settings.cache_directory.as_deref()
+    }
+
+    pub(super) fn transport(&self) -> &Transport {
+        &self.0.settings.transport
     }
 
     pub(crate) fn has_canonical_nans(&self) -> bool {
@@ -166,6 +173,21 @@ impl RuntimeBuilder {
             cache_directory,
             ..self
         }
+    }
+
+    /// The URL of a proxy for scripts' requests. Default: `$AIRSL_HTTP_PROXY`, if that is set.
+    ///
+    /// The proxy looks names up for itself, so it has the last word on which address is reached.
+    pub fn http_proxy(mut self, url: Option<String>) -> Self {
+        self.transport.proxy = url;
+        self
+    }
+
+    /// A PEM file of authorities that scripts' requests trust besides the system's.
+    /// Default: `$AIRSL_CA_FILE`, if that is set.
+    pub fn certificate_authorities(mut self, file: Option<PathBuf>) -> Self {
+        self.transport.authorities = file;
+        self
     }
 
     /// Compiles the interpreter, or loads it from the cache.

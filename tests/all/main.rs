@@ -12,7 +12,6 @@ mod fuel;
 mod guest_imports;
 mod heap;
 mod http;
-mod https;
 mod kv;
 mod language;
 mod layers;

@@ -1,7 +1,7 @@
 use hmac::digest::core_api::BlockSizeUser;
 use hmac::{Mac, SimpleHmac};
 use md5::Md5;
-use mlua::{BorrowedBytes, Lua, LuaString, Value};
+use mlua::{BorrowedBytes, Lua, LuaString, Table, Value};
 use sha1::Sha1;
 use sha2::{Digest, Sha256, Sha512};
 use subtle::ConstantTimeEq;
@@ -10,7 +10,7 @@ use super::Module;
 use super::lines::Reader;
 use super::options::Options;
 use crate::failure::{Raise, error, quoted};
-use crate::platform::Failure;
+use crate::platform::{Failure, signing};
 
 pub fn install(hash: &Module) -> mlua::Result<()> {
     install_digest::<Md5>(hash, "hash.md5", "hash.hmac_md5")?;
@@ -27,6 +27,8 @@ pub fn install(hash: &Module) -> mlua::Result<()> {
     hash.function("equal", |_, (a, b): (BorrowedBytes, BorrowedBytes)| {
         Ok(bool::from(a.ct_eq(&b)))
     })?;
+    hash.function("sign", sign)?;
+    hash.function("verify", verify)?;
     hash.function(
         "hash_file",
         |_, (path, algorithm): (String, Option<String>)| {
@@ -46,6 +48,52 @@ pub fn install(hash: &Module) -> mlua::Result<()> {
             digest.or_raise("hash.hash_file")
         },
     )
+}
+
+fn sign(
+    lua: &Lua,
+    (key, message, options): (String, BorrowedBytes, Option<Table>),
+) -> mlua::Result<LuaString> {
+    let (digest, is_raw) = signing_options("hash.sign", options.as_ref())?;
+    let signature = signing::sign(&key, digest, &message).or_raise("hash.sign")?;
+    match is_raw {
+        true => lua.create_string(signature),
+        false => lua.create_string(to_hex(&signature)),
+    }
+}
+
+/// The signature comes from a stranger, so one that is missing or is not hexadecimal is merely wrong.
+fn verify(
+    _: &Lua,
+    (key, message, signature, options): (
+        String,
+        BorrowedBytes,
+        Option<BorrowedBytes>,
+        Option<Table>,
+    ),
+) -> mlua::Result<bool> {
+    let (digest, is_raw) = signing_options("hash.verify", options.as_ref())?;
+    let signature = signature.as_deref().unwrap_or_default();
+    let signature = match is_raw {
+        true => signature.into(),
+        false => hex::decode(signature).unwrap_or_default(),
+    };
+    signing::verify(&key, digest, &message, &signature).or_raise("hash.verify")
+}
+
+/// The digest, and whether the signature is raw.
+fn signing_options(
+    operation: &'static str,
+    options: Option<&Table>,
+) -> mlua::Result<(signing::Digest, bool)> {
+    let options = Options::optional(operation, options, &["algorithm", "raw"])?;
+    let digest = match options.text("algorithm")?.as_deref() {
+        None | Some("sha256") => signing::Digest::Sha256,
+        Some("sha512") => signing::Digest::Sha512,
+        Some("sha1") => signing::Digest::Sha1,
+        Some(_) => return Err(options.must_be("algorithm", "sha256, sha512 or sha1")),
+    };
+    Ok((digest, options.flag("raw")? == Some(true)))
 }
 
 fn install_digest<D: Digest + BlockSizeUser>(

@@ -89,7 +89,7 @@ fn push_encoded(text: &mut String, bytes: &[u8]) -> mlua::Result<()> {
     })
 }
 
-fn encode_query(lua: &Lua, fields: Table) -> mlua::Result<LuaString> {
+pub(super) fn encode_query(lua: &Lua, fields: Table) -> mlua::Result<LuaString> {
     let mut names = Vec::new();
     fields.for_each(|name: Value, _: Value| match name {
         Value::String(name) => {

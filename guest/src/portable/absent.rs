@@ -48,11 +48,28 @@ pub mod processes {
 }
 
 pub mod http {
-    pub use super::wit::http::{Request, Response};
+    pub use super::wit::http::{Exchange, Request, Response};
     use super::{Failure, refuse};
 
     pub fn send(request: &Request) -> Result<Response, Failure> {
         refuse(&request.url, "hosts")
+    }
+
+    pub fn send_all(exchanges: &[Exchange]) -> Result<Vec<Result<Response, Failure>>, Failure> {
+        Ok(exchanges.iter().map(|one| send(&one.request)).collect())
+    }
+}
+
+pub mod signing {
+    pub use super::wit::signing::Digest;
+    use super::{Failure, refuse};
+
+    pub fn sign(key: &str, _: Digest, _: &[u8]) -> Result<Vec<u8>, Failure> {
+        refuse(key, "secrets")
+    }
+
+    pub fn verify(key: &str, _: Digest, _: &[u8], _: &[u8]) -> Result<bool, Failure> {
+        refuse(key, "secrets")
     }
 }
 

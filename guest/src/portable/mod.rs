@@ -10,7 +10,7 @@ pub mod variables;
 
 #[cfg(feature = "command")]
 pub use self::absent::embedder;
-pub use self::absent::{access, http, kv, processes, profiler};
+pub use self::absent::{access, http, kv, processes, profiler, signing};
 use self::bindings::airsl::host as wit;
 pub use self::bindings::airsl::host::types::{Failure, IoFailure};
 pub use self::bindings::exports::airsl::wasm::{extended, sandbox};
@@ -34,6 +34,7 @@ mod bindings {
                 import airsl:host/processes;
                 import airsl:host/time;
                 import airsl:host/http;
+                import airsl:host/signing;
             }
         ",
         world: "airsl:build/typed",

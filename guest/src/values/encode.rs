@@ -197,7 +197,9 @@ impl<'a> Slot<'a> {
     #[inline]
     fn check_text<E: Error>(self, scalar: Scalar) -> Result<(), E> {
         match scalar {
-            Scalar::Text(bytes) if self.walk.format.is_strict() && str::from_utf8(bytes).is_err() => {
+            Scalar::Text(bytes)
+                if self.walk.format.is_strict() && str::from_utf8(bytes).is_err() =>
+            {
                 Err(E::custom("a string is not UTF-8"))
             }
             _ => Ok(()),

@@ -134,7 +134,7 @@ impl ModelFlags {
 
 fn read_key(variable: &str, policy: &Policy) -> Result<String, Failure> {
     let grants = policy.grants();
-    if grants.is_unrestricted() || grants.variables().any(|granted| granted == variable) {
+    if grants.can_use_variable(variable) {
         return Err(Failure::usage(format!(
             "the policy lets agents read `{variable}`, which holds the model's key; use a policy that does not grant it"
         )));

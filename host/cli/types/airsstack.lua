@@ -37,15 +37,21 @@
 
 ---@class airsstack.Request
 ---@field url string
----@field method? string By default GET.
+---@field method? string By default GET, or POST with `json`.
+---@field query? table<string, string|number|boolean|(string|number|boolean)[]> Added to the URL.
 ---@field headers? table<string, string>
 ---@field body? string
+---@field json? any A value to send as JSON, in the place of `body`.
 ---@field timeout? number Seconds for the whole exchange; by default 30.
+---@field redirects? boolean `false` gives a redirect as it is.
+---@field save? string A writable file for the body of a 2xx response to replace.
 
 ---@class airsstack.Response
 ---@field status integer
 ---@field headers table<string, string> By lower-case name.
+---@field header_lists table<string, string[]> Each value of each header.
 ---@field body string
+---@field saved? integer The length of a body that went to the file.
 
 ---@class airsstack.Span
 ---@field years? integer
@@ -471,6 +477,21 @@ function airsstack.hash.unhex(text) end
 ---@return boolean
 function airsstack.hash.equal(a, b) end
 
+---The HMAC of `data`, by one of the policy's named secrets.
+---@param secret string
+---@param data string
+---@param options? { algorithm?: "sha256"|"sha512"|"sha1", raw?: boolean }
+---@return string
+function airsstack.hash.sign(secret, data, options) end
+
+---Whether `signature` is that HMAC, compared in constant time. A missing or malformed one gives `false`.
+---@param secret string
+---@param data string
+---@param signature string|nil
+---@param options? { algorithm?: "sha256"|"sha512"|"sha1", raw?: boolean }
+---@return boolean
+function airsstack.hash.verify(secret, data, signature, options) end
+
 ---Clocks and dates. Formats are those of `strftime`. No grant is needed.
 ---@class airsstack.time
 airsstack.time = {}
@@ -614,6 +635,11 @@ airsstack.http = {}
 ---@param request airsstack.Request
 ---@return airsstack.Response
 function airsstack.http.request(request) end
+
+---Sends up to 64 requests, 8 at a time. Each entry of the result is a response, or `{ error = … }`.
+---@param requests airsstack.Request[]
+---@return (airsstack.Response|{ error: any })[]
+function airsstack.http.request_all(requests) end
 
 ---Strings that outlast the run: `--kv FILE`, or `kv` in a policy.
 ---@class airsstack.kv

@@ -10,6 +10,7 @@ mod kv;
 mod modules;
 pub(super) mod processes;
 mod profiler;
+mod signing;
 pub(super) mod streams;
 mod time;
 mod variables;

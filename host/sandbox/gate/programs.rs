@@ -12,8 +12,8 @@ use super::files::WorkingDirectory;
 use super::need::{Denial, Need, Passed};
 use super::variables::{Assignment, Overlay};
 use super::{Fault, Gate};
-use crate::policy::ChildEnvironment;
 use crate::policy::parts::PROC_RUN;
+use crate::policy::{ChildEnvironment, SecretSource};
 use crate::sandbox::{BYTE, NAME_BYTE, SYSTEM_CALL, per};
 
 /// What `execvp` searches when `PATH` is unset.
@@ -101,14 +101,17 @@ impl GrantedProgram<'_> {
             command.current_dir(directory);
         }
         if policy.child_environment() == ChildEnvironment::Granted && !grants.is_unrestricted() {
-            let names = grants.variables().chain(["PATH"]);
+            let granted = self.gate.granted_variables();
+            let names = granted.iter().map(String::as_str).chain(["PATH"]);
             command
                 .env_clear()
                 .envs(names.filter_map(|name| Some((name, std::env::var_os(name)?))));
         }
         // A granted `env` or shell would otherwise read out what the script must never see.
-        for secret in grants.secret_headers() {
-            command.env_remove(&secret.variable);
+        for source in grants.secret_sources() {
+            if let SecretSource::Variable(name) = source {
+                command.env_remove(name);
+            }
         }
         self.gate.charge(per(BYTE, overlay.bytes))?;
         for (name, value) in &overlay.values {

@@ -39,8 +39,10 @@ impl<'a> Need<'_> for Variable<'a> {
 
     fn denial(&self, gate: &Gate) -> Option<Denial> {
         let (grants, nouns) = (gate.grants(), ("names", "environment variables"));
-        (!grants.can_use_variable(self.0))
-            .then(|| Denial::unlisted(ENV_READ, self.0, nouns, grants.variables()))
+        (!grants.can_use_variable(self.0)).then(|| {
+            let granted: Vec<_> = grants.variable_patterns().collect();
+            Denial::unlisted(ENV_READ, self.0, nouns, granted.iter().map(String::as_str))
+        })
     }
 
     fn into_permit(self, _: &Gate, _: Passed) -> Result<Self::Permit, Fault> {
@@ -91,14 +93,20 @@ impl Overlay {
 }
 
 impl Gate {
+    /// The names that are granted one by one, and those of the host's variables that are granted otherwise.
+    pub(super) fn granted_variables(&self) -> BTreeSet<String> {
+        let grants = self.grants();
+        let mut names: BTreeSet<_> = grants.variables().map(Into::into).collect();
+        if grants.is_unrestricted() || grants.variable_prefixes().next().is_some() {
+            let all = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
+            names.extend(all.filter(|name| grants.can_use_variable(name)));
+        }
+        names
+    }
+
     /// The names of the granted variables that are set, sorted. Each value still takes a permit.
     pub fn set_variables(&self, overlay: &Overlay) -> Result<Vec<String>, Fault> {
-        let mut names: BTreeSet<String> = match self.grants().is_unrestricted() {
-            true => std::env::vars_os()
-                .filter_map(|(name, _)| name.into_string().ok())
-                .collect(),
-            false => self.grants().variables().map(Into::into).collect(),
-        };
+        let mut names = self.granted_variables();
         names.extend(overlay.values.keys().cloned());
         self.charge(per(CALL, names.len()))?;
         let is_set = |name: &String| value_of(name, Some(overlay)).is_some();

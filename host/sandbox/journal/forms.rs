@@ -6,7 +6,7 @@
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::sandbox::wit::{entries, files, http, processes, sandbox, time, types};
+use crate::sandbox::wit::{entries, files, http, processes, sandbox, signing, time, types};
 
 /// Declares each form, and has the generated type of that path stored in it.
 macro_rules! stored_forms {
@@ -127,6 +127,18 @@ stored_forms! {
         status: u16,
         headers: Vec<(String, Vec<u8>)>,
         body: Vec<u8>,
+        #[serde(default)]
+        saved: Option<u64>,
+    }
+
+    "http::Exchange" as http::Exchange => struct HttpExchange {
+        request: http::Request,
+        follow_redirects: bool,
+        save_to: Option<String>,
+    }
+
+    "signing::Digest" as signing::Digest => enum Digest {
+        Sha1, Sha256, Sha512,
     }
 
     "sandbox::Language" as sandbox::Language => enum Language {

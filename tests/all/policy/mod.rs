@@ -6,6 +6,8 @@ mod commands;
 mod files;
 mod learn;
 mod property;
+mod schema;
+mod secrets;
 mod shipped;
 mod tenants;
 

@@ -5,15 +5,17 @@ use std::io::Write;
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 
-use axum::body::Bytes;
+use axum::body::{Body, Bytes};
 use axum::extract::Request;
 use axum::http::StatusCode;
 use axum::response::{AppendHeaders, IntoResponse, Response};
-use tokio::sync::oneshot;
+use tokio::sync::{Barrier, oneshot};
 
 #[derive(Clone, Debug, serde::Serialize)]
 pub struct Seen {
     pub method: String,
+    /// As the request line has it.
+    pub target: String,
     pub headers: BTreeMap<String, String>,
     pub body: String,
 }
@@ -38,7 +40,9 @@ impl Server {
         let address = listener.local_addr().unwrap();
         let seen = Arc::<Mutex<Vec<Seen>>>::default();
         let log = Arc::clone(&seen);
-        let routes = axum::Router::new().fallback(move |request| answer(request, Arc::clone(&log)));
+        let pair = Arc::new(Barrier::new(2));
+        let routes = axum::Router::new()
+            .fallback(move |request| answer(request, Arc::clone(&log), Arc::clone(&pair)));
         let (stop, stopped) = oneshot::channel();
         let thread = std::thread::spawn(move || {
             runtime.spawn(axum::serve(listener, routes).into_future());
@@ -69,11 +73,12 @@ impl Drop for Server {
     }
 }
 
-async fn answer(request: Request, log: Arc<Mutex<Vec<Seen>>>) -> Response {
+async fn answer(request: Request, log: Arc<Mutex<Vec<Seen>>>, pair: Arc<Barrier>) -> Response {
     let (head, body) = request.into_parts();
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
     let seen = Seen {
         method: head.method.to_string(),
+        target: head.uri.to_string(),
         headers: head
             .headers
             .iter()
@@ -103,11 +108,31 @@ async fn answer(request: Request, log: Arc<Mutex<Vec<Seen>>>) -> Response {
         "/loop" => redirect(302, "/loop"),
         "/leak" => redirect(302, &format!("/echo?{credential}")),
         "/never" => std::future::pending().await,
-        "/zeros" => {
-            let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-            gzip.write_all(&vec![0; query.parse().unwrap()]).unwrap();
-            ([("content-encoding", "gzip")], gzip.finish().unwrap()).into_response()
+        "/meet" => {
+            pair.wait().await;
+            query.to_owned().into_response()
+        }
+        "/zeros" => coded("gzip", gzip(&vec![0; query.parse().unwrap()])),
+        "/members" => coded(
+            query,
+            [gzip(b"one "), gzip(b"two "), gzip(b"three")].concat(),
+        ),
+        "/cut-gzip" => coded("gzip", gzip(b"a body that loses its end")[..20].into()),
+        "/credential-in-pieces" => {
+            let pieces = credential.repeat(50).into_bytes().into_iter();
+            let pieces = pieces.map(|byte| std::io::Result::Ok(vec![byte]));
+            Body::from_stream(futures::stream::iter(pieces)).into_response()
         }
         _ => (StatusCode::NOT_FOUND, "nothing here").into_response(),
     }
+}
+
+fn coded(coding: &str, body: Vec<u8>) -> Response {
+    ([("content-encoding", coding)], body).into_response()
+}
+
+fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    gzip.write_all(bytes).unwrap();
+    gzip.finish().unwrap()
 }

@@ -6,22 +6,21 @@ use std::path::PathBuf;
 
 use cap_std::fs::{DirBuilder, DirBuilderExt, OpenOptions, OpenOptionsExt};
 use rand::distr::{Alphanumeric, SampleString};
-use rustix::io::Errno;
 
 use super::open_file::{CHUNK_BYTES, OpenFile, check_room};
-use super::tree;
-use crate::sandbox::gate::files::{Place, Read, Write};
+use super::{Replacement, tree};
+use crate::sandbox::gate::files::{Read, Write};
 use crate::sandbox::wit::files::{Links, Removal, WriteMode};
 use crate::sandbox::{DISK_CHANGE, DISK_RELEASE, Fault, Gate};
 
-const PERMISSION_BITS: u32 = 0o777;
+pub(super) const PERMISSION_BITS: u32 = 0o777;
 
 /// Charges for discarding what was there, unless it was empty.
-fn charge_for_replacing(gate: &Gate, was_empty: bool) -> Result<(), Fault> {
+pub(super) fn charge_for_replacing(gate: &Gate, was_empty: bool) -> Result<(), Fault> {
     Ok(gate.charge(if was_empty { 0 } else { DISK_RELEASE })?)
 }
 
-fn random_name(prefix: &str) -> String {
+pub(super) fn random_name(prefix: &str) -> String {
     prefix.to_owned() + &Alphanumeric.sample_string(&mut rand::rng(), 12)
 }
 
@@ -66,49 +65,9 @@ pub(super) async fn write(
 }
 
 async fn write_atomically(gate: &Gate, path: &str, data: &[u8]) -> Result<(), Fault> {
-    /// Removes the temporary file unless it has been renamed, however the write ends.
-    struct Scratch<'a>(Place<'a>);
-    impl Drop for Scratch<'_> {
-        fn drop(&mut self) {
-            let _ = self.0.parent.remove_file(self.0.name);
-        }
-    }
-
-    let entry = gate
-        .permit_replacing("fs.write", gate.resolve(path)?, false)
-        .await?;
-    let path = entry.path();
-    let failed = |cause| Fault::io(path, &cause);
-    gate.charge(2 * DISK_CHANGE)?;
-    check_room(gate, data.len() as u64)?;
-    charge_for_replacing(gate, entry.is_empty())?;
-    let (target, name) = (entry.place().map_err(failed)?, random_name(".airsl-"));
-    let old = target.metadata().ok();
-    // If the directory is a root, the temporary file would lie outside it.
-    if old.as_ref().is_some_and(|old| old.is_dir()) {
-        return Err(failed(Errno::ISDIR.into()));
-    }
-    let scratch = Scratch(Place {
-        parent: target.parent.try_clone().map_err(failed)?,
-        name: name.as_ref(),
-    });
-    let file = OpenFile::new(
-        path,
-        scratch
-            .0
-            .open(OpenOptions::new().write(true).create_new(true)),
-    )?;
-    if let Some(old) = old.filter(|old| old.is_file()) {
-        let mode = cap_std::fs::PermissionsExt::mode(&old.permissions()) & PERMISSION_BITS;
-        file.file
-            .set_permissions(std::fs::Permissions::from_mode(mode))
-            .map_err(failed)?;
-    }
-    file.write(gate, data).await?;
-    target
-        .parent
-        .rename(&name, &target.parent, target.name)
-        .map_err(failed)
+    let replacement = Replacement::begin(gate, path, data.len() as u64).await?;
+    replacement.write(gate, data).await?;
+    replacement.finish()
 }
 
 pub(super) fn make_directory(gate: &Gate, path: &str) -> Result<(), Fault> {

@@ -4,6 +4,7 @@ mod change;
 mod entries;
 mod handles;
 mod open_file;
+mod replacement;
 mod tree;
 
 use std::path::Path;
@@ -12,6 +13,7 @@ use cap_std::fs::MetadataExt;
 
 pub(crate) use self::handles::{OpenFiles, Opened};
 pub(crate) use self::open_file::read_all;
+pub(crate) use self::replacement::Replacement;
 use crate::sandbox::gate::files::{Read, Readable};
 use crate::sandbox::wit::files::{
     self, FileKind, Handle, Links, Metadata, OpenMode, Origin, Removal, WriteMode,

@@ -1,15 +1,21 @@
-//! Clients that can connect only to addresses that have been checked.
+//! Clients that can connect only to addresses that have been checked, or to the operator's proxy.
 
 use std::collections::BTreeMap;
 use std::error::Error;
+use std::fmt::Display;
 use std::net::SocketAddr;
+use std::path::Path;
 use std::sync::Mutex;
 
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
-use reqwest::{Client, redirect};
+use reqwest::{Client, Proxy, redirect};
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use url::Url;
 
 use crate::base::{lock, reactor, tls};
 use crate::sandbox::gate::network::Reachable;
+use crate::sandbox::transport::Transport;
 
 const MAX_CLIENTS: usize = 64;
 const MAX_IDLE_CONNECTIONS: usize = 4;
@@ -24,37 +30,89 @@ impl Resolve for Pinned {
     }
 }
 
+/// All that sets one client apart from another.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct Recipe {
+    transport: Transport,
+    encrypted: bool,
+    /// Empty behind a proxy.
+    addresses: Vec<SocketAddr>,
+}
+
 /// Kept by address, so a connection is reused only by a request that could have opened it.
-pub(super) async fn pinned_to(target: &Reachable) -> Result<Client, String> {
-    static CLIENTS: Mutex<BTreeMap<(bool, Vec<SocketAddr>), Client>> = Mutex::new(BTreeMap::new());
-    let (encrypted, addresses) = (target.is_encrypted(), target.addresses().to_vec());
-    let mut key = (encrypted, addresses.clone());
-    key.1.sort();
+pub(super) async fn for_target(
+    target: &Reachable,
+    transport: &Transport,
+) -> Result<Client, String> {
+    static CLIENTS: Mutex<BTreeMap<Recipe, Client>> = Mutex::new(BTreeMap::new());
+    let recipe = Recipe {
+        transport: transport.clone(),
+        encrypted: target.is_encrypted(),
+        addresses: match transport.proxy {
+            Some(_) => Vec::new(),
+            None => target.addresses().into(),
+        },
+    };
+    let mut key = recipe.clone();
+    key.addresses.sort();
     if let Some(client) = lock(&CLIENTS).get(&key) {
         return Ok(client.clone());
     }
     // Reading the system's certificates takes milliseconds.
-    let client = reactor::off_executor(move || build(encrypted, addresses))
+    let client = reactor::off_executor(move || build(recipe))
         .await
         .map_err(|cause| cause.to_string())??;
     let mut clients = lock(&CLIENTS);
     if clients.len() >= MAX_CLIENTS {
         clients.clear();
     }
-    clients.insert(key, client.clone());
-    Ok(client)
+    // Requests that began together then share one pool of connections.
+    Ok(clients.entry(key).or_insert(client).clone())
 }
 
-fn build(encrypted: bool, addresses: Vec<SocketAddr>) -> Result<Client, String> {
-    tls::http_client(encrypted)
+/// The errors reach the script, so they quote neither the proxy's URL nor the file's path.
+fn build(recipe: Recipe) -> Result<Client, String> {
+    let proxy = recipe
+        .transport
+        .proxy
+        .as_deref()
+        .map(proxy_url)
+        .transpose()?;
+    let uses_tls = recipe.encrypted || proxy.as_ref().is_some_and(|url| url.scheme() == "https");
+    let authorities = uses_tls.then(|| authorities(recipe.transport.authorities.as_deref()));
+    let builder = tls::http_client_trusting(authorities.transpose()?)
         .map_err(|cause| cause.to_string())?
         .user_agent(concat!("airsl-wasm/", env!("CARGO_PKG_VERSION")))
+        .no_gzip()
         .no_proxy()
         .redirect(redirect::Policy::none())
-        .pool_max_idle_per_host(MAX_IDLE_CONNECTIONS)
-        .dns_resolver(Pinned(addresses))
-        .build()
-        .map_err(|cause| reason(&cause))
+        .pool_max_idle_per_host(MAX_IDLE_CONNECTIONS);
+    let built = match proxy {
+        Some(url) => Proxy::all(url).and_then(|proxy| builder.proxy(proxy).build()),
+        None => builder.dns_resolver(Pinned(recipe.addresses)).build(),
+    };
+    built.map_err(|cause| reason(&cause))
+}
+
+fn proxy_url(text: &str) -> Result<Url, &'static str> {
+    let url = Url::parse(text).ok();
+    url.filter(|url| matches!(url.scheme(), "http" | "https"))
+        .ok_or("the host's proxy (AIRSL_HTTP_PROXY) is not an http:// or https:// URL")
+}
+
+fn authorities(file: Option<&Path>) -> Result<Vec<CertificateDer<'static>>, String> {
+    let Some(file) = file else {
+        return Ok(Vec::new());
+    };
+    let unusable = |cause: &dyn Display| {
+        format!("cannot use the host's certificate authorities (AIRSL_CA_FILE): {cause}")
+    };
+    let text = std::fs::read_to_string(file).map_err(|cause| unusable(&cause))?;
+    let pem = text.trim_start_matches('\u{feff}').as_bytes();
+    match CertificateDer::pem_slice_iter(pem).collect::<Result<Vec<_>, _>>() {
+        Ok(found) if found.is_empty() => Err(unusable(&"the file holds no PEM certificate")),
+        found => found.map_err(|cause| unusable(&cause)),
+    }
 }
 
 /// The innermost cause. The outer ones say only that a request failed, and quote its URL.

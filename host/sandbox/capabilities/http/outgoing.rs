@@ -6,7 +6,7 @@ use reqwest::header::{CONTENT_LENGTH, CONTENT_TYPE, HeaderMap, HeaderName, Heade
 use url::Url;
 
 use crate::sandbox::Fault;
-use crate::sandbox::gate::network::Reachable;
+use crate::sandbox::gate::network::{Destination, Reachable};
 use crate::sandbox::wit::http::Request;
 
 const MAX_HEAD_BYTES: usize = 64 * 1024;
@@ -29,7 +29,7 @@ const SAFE_FOR_OTHER_ORIGINS: [&str; 4] =
     ["accept", "accept-language", "content-type", "user-agent"];
 
 pub(super) struct Outgoing {
-    pub url: Url,
+    url: Url,
     method: Method,
     headers: HeaderMap,
     body: Option<Bytes>,
@@ -111,6 +111,10 @@ impl Outgoing {
                 .collect::<Result<_, _>>()?,
             body: request.body.map(Bytes::from),
         })
+    }
+
+    pub fn destination(&self) -> Result<Destination, Fault> {
+        Destination::of(&self.method, &self.url, &self.headers)
     }
 
     pub fn body_length(&self) -> usize {

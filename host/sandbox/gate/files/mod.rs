@@ -85,7 +85,13 @@ impl Need<'_> for WorkIn {
 impl Gate {
     fn reading_denial(&self, path: &RealPath) -> Option<Denial> {
         if !self.grants().can_read(&path.0) {
-            return Some(outside(self, path, "read", FS_READ, self.grants().read_roots()));
+            return Some(outside(
+                self,
+                path,
+                "read",
+                FS_READ,
+                self.grants().read_roots(),
+            ));
         }
         self.hidden_denial(&path.0)
     }

@@ -8,6 +8,8 @@ use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
 use std::sync::Arc;
 use std::{fmt, io};
 
+use reqwest::Method;
+use reqwest::header::{HeaderMap, HeaderName};
 use url::{Host, Url};
 
 use self::protected::Protected;
@@ -22,44 +24,43 @@ const OPERATION: &str = "http.request";
 /// The look-ups that one engine or plugin may have under way. A look-up holds a thread and cannot
 /// be interrupted, so a script that kept giving up on them could otherwise take every thread.
 pub(super) const MAX_LOOKUPS: usize = 16;
-
-fn exactly(host: Host, port: u16) -> HostPattern {
-    HostPattern {
-        host,
-        wildcard: false,
-        port: Some(port),
-    }
-}
+/// With one of these, many servers act on another method or path than the request's own.
+const OVERRIDES: [&str; 5] = [
+    "x-http-method-override",
+    "x-http-method",
+    "x-method-override",
+    "x-original-url",
+    "x-rewrite-url",
+];
 
 fn is_granted(grants: &GrantSet, wanted: &HostPattern) -> bool {
     grants.is_unrestricted() || grants.hosts().any(|granted| granted.covers(wanted))
 }
 
 /// The address rule: a granted name may lead to a public address, or to one that is granted itself.
-fn may_connect(grants: &GrantSet, address: SocketAddr) -> bool {
-    let literal = match address.ip().to_canonical() {
-        IpAddr::V4(address) => Host::Ipv4(address),
-        IpAddr::V6(address) => Host::Ipv6(address),
-    };
-    is_public(address.ip()) || is_granted(grants, &exactly(literal, address.port()))
+fn may_connect(grants: &GrantSet, request: &HostPattern, address: IpAddr) -> bool {
+    is_public(address) || is_granted(grants, &request.at_address(address))
 }
 
 /// Where one hop goes. It is shown as `HOST:PORT`.
-#[derive(Clone)]
 pub(crate) struct Destination {
-    pattern: HostPattern,
+    url: Url,
+    /// Every request to its host and port.
+    origin: HostPattern,
+    /// This request alone, as far as its method and path can be relied on.
+    request: HostPattern,
     port: u16,
 }
 
 /// A URL that may be requested, with the only addresses that the connection may go to.
 pub(crate) struct Reachable {
-    url: Url,
     destination: Destination,
+    /// Empty for a name that only the proxy can look up.
     addresses: Vec<SocketAddr>,
 }
 
 impl Destination {
-    pub fn of(url: &Url) -> Result<Self, Fault> {
+    pub fn of(method: &Method, url: &Url, headers: &HeaderMap) -> Result<Self, Fault> {
         let (Some(host), Some(port)) = (url.host(), url.port_or_known_default()) else {
             return Err(Fault::invalid("the URL names no host"));
         };
@@ -67,8 +68,17 @@ impl Destination {
             Host::Domain(name) => Host::Domain(name.strip_suffix('.').unwrap_or(name).into()),
             address => address.to_owned(),
         };
+        let origin = HostPattern::exactly(host, port);
+        // Some servers read `_` in a header's name as `-`.
+        let overrides = |name: &HeaderName| OVERRIDES.contains(&&*name.as_str().replace('_', "-"));
+        let request = match headers.keys().any(overrides) {
+            true => origin.clone(),
+            false => origin.clone().for_request(method.as_str(), url.path()),
+        };
         Ok(Self {
-            pattern: exactly(host, port),
+            url: url.clone(),
+            origin,
+            request,
             port,
         })
     }
@@ -78,18 +88,34 @@ impl Destination {
     }
 }
 
-impl Need<'_> for &Destination {
+/// The part of a request that decides it: the method and path matter only where a grant is narrowed.
+struct Asked<'a>(&'a HostPattern);
+
+impl<'a> Asked<'a> {
+    fn new(
+        grants: &GrantSet,
+        Destination {
+            origin, request, ..
+        }: &'a Destination,
+    ) -> Self {
+        let is_narrowed =
+            !is_granted(grants, origin) && grants.hosts().any(|part| part.covers_origin(origin));
+        Self(if is_narrowed { request } else { origin })
+    }
+}
+
+impl Need<'_> for Asked<'_> {
     type Permit = ();
 
     fn target(&self) -> Cow<'_, str> {
-        self.to_string().into()
+        self.0.to_string().into()
     }
 
     fn denial(&self, gate: &Gate) -> Option<Denial> {
-        (!is_granted(gate.grants(), &self.pattern)).then(|| {
+        (!is_granted(gate.grants(), self.0)).then(|| {
             let hosts: Vec<_> = gate.grants().hosts().map(HostPattern::to_string).collect();
             let hosts = hosts.iter().map(String::as_str);
-            Denial::unlisted(HTTP_HOSTS, &self.to_string(), ("hosts", "hosts"), hosts)
+            Denial::unlisted(HTTP_HOSTS, &self.target(), ("hosts", "hosts"), hosts)
         })
     }
 
@@ -111,7 +137,7 @@ impl Need<'_> for Address<'_> {
 
     fn denial(&self, gate: &Gate) -> Option<Denial> {
         let Self(name, address) = self;
-        (!may_connect(gate.grants(), *address)).then(|| {
+        (!may_connect(gate.grants(), &name.request, address.ip())).then(|| {
             let reason = format!("`{name}` resolves to {address}, which is not a public address");
             Denial::lacking(HTTP_HOSTS, &reason, "the address itself")
         })
@@ -123,29 +149,36 @@ impl Need<'_> for Address<'_> {
 }
 
 impl Gate {
-    /// Judges the URL's host, charges `fuel`, and then judges the addresses that it leads to.
-    pub async fn permit_request(&self, url: &Url, fuel: u64) -> Result<Reachable, Fault> {
-        let destination = Destination::of(url)?;
+    /// Judges the request, charges `fuel`, and then judges the addresses that it leads to.
+    pub async fn permit_request(
+        &self,
+        destination: Destination,
+        fuel: u64,
+    ) -> Result<Reachable, Fault> {
         // Before the name is looked up, since a look-up also carries data out.
-        self.permit(OPERATION, &destination)?;
+        self.permit(OPERATION, Asked::new(self.grants(), &destination))?;
         self.charge(fuel)?;
-        let addresses = match &destination.pattern.host {
+        let addresses = match &destination.origin.host {
             Host::Ipv4(address) => vec![(*address, destination.port).into()],
             Host::Ipv6(address) => vec![(*address, destination.port).into()],
-            Host::Domain(name) => {
-                let found = self.look_up(name.clone(), destination.port).await;
-                let found = found.map_err(|cause| destination.fault(cause.to_string()))?;
-                self.connectable(&destination, found)?
-            }
+            Host::Domain(name) => match self.look_up(name.clone(), destination.port).await {
+                Ok(found) => self.connectable(&destination, found)?,
+                // Where all traffic has to use a proxy, often only the proxy can look names up.
+                Err(_) if self.has_proxy() => Vec::new(),
+                Err(cause) => return Err(destination.fault(cause.to_string())),
+            },
         };
         if let Some(&own) = addresses.iter().find(|&&to| self.is_protected_address(to)) {
             self.permit(OPERATION, Protected(own))?;
         }
         Ok(Reachable {
-            url: url.clone(),
             destination,
             addresses,
         })
+    }
+
+    fn has_proxy(&self) -> bool {
+        self.blueprint.runtime.transport().proxy.is_some()
     }
 
     async fn look_up(&self, name: String, port: u16) -> io::Result<Vec<SocketAddr>> {
@@ -165,8 +198,12 @@ impl Gate {
     ) -> Result<Vec<SocketAddr>, Fault> {
         let (passed, refused): (Vec<_>, Vec<_>) = found
             .into_iter()
-            .partition(|&address| may_connect(self.grants(), address));
-        if let ([], [address, ..]) = (&passed[..], &refused[..]) {
+            .partition(|&address| may_connect(self.grants(), &name.request, address.ip()));
+        // A proxy chooses among the addresses for itself.
+        if let Some(address) = refused
+            .first()
+            .filter(|_| passed.is_empty() || self.has_proxy())
+        {
             self.permit(OPERATION, Address(name, *address))?;
         }
         Ok(passed)
@@ -175,7 +212,7 @@ impl Gate {
 
 impl Reachable {
     pub fn url(&self) -> &Url {
-        &self.url
+        &self.destination.url
     }
 
     pub fn destination(&self) -> &Destination {
@@ -187,22 +224,23 @@ impl Reachable {
     }
 
     pub fn is_encrypted(&self) -> bool {
-        self.url.scheme() == "https"
+        self.url().scheme() == "https"
     }
 
     pub(super) fn is_covered_by(&self, pattern: &HostPattern) -> bool {
-        pattern.covers(&self.destination.pattern)
+        pattern.covers(&self.destination.request)
     }
 
     /// Whether what is sent would cross the internet in the clear.
     pub(super) fn is_exposed(&self) -> bool {
-        !self.is_encrypted() && self.addresses.iter().any(|address| is_public(address.ip()))
+        let mut addresses = self.addresses.iter().map(SocketAddr::ip);
+        !self.is_encrypted() && (self.addresses.is_empty() || addresses.any(is_public))
     }
 }
 
 impl fmt::Display for Destination {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.pattern.fmt(f)
+        self.origin.fmt(f)
     }
 }
 

@@ -8,6 +8,11 @@ fn granting(patterns: &[&str]) -> GrantSet {
     })
 }
 
+fn allows(grants: &GrantSet, method: Method, url: &str) -> bool {
+    let destination = Destination::of(&method, &url.parse().unwrap(), &HeaderMap::new()).unwrap();
+    is_granted(grants, Asked::new(grants, &destination).0)
+}
+
 #[test]
 fn loopback_private_and_link_local_addresses_are_not_public() {
     let addresses = "0.0.0.0 0.1.2.3 10.0.0.0 10.255.255.255 100.64.0.0 100.127.255.255 127.0.0.1
@@ -31,7 +36,11 @@ fn the_neighbours_of_reserved_networks_are_public() {
 
 #[test]
 fn a_private_address_needs_its_own_grant_for_that_port() {
-    let passes = |grants: &GrantSet, address: &str| may_connect(grants, address.parse().unwrap());
+    let passes = |grants: &GrantSet, address: &str| {
+        let address: SocketAddr = address.parse().unwrap();
+        let name = HostPattern::exactly(Host::Domain("name".into()), address.port());
+        may_connect(grants, &name, address.ip())
+    };
     let grants = granting(&["*.example.com", "localhost", "10.0.0.5:8080", "[::1]"]);
     assert!(passes(&grants, "11.0.0.1:443"));
     assert!(passes(&grants, "10.0.0.5:8080"));
@@ -58,7 +67,37 @@ fn a_url_is_judged_by_the_host_and_port_that_it_really_names() {
         ("https://other.test\\@api.test/", false),
         ("https://other.test/#.example.com", false),
     ] {
-        let destination = Destination::of(&url.parse().unwrap()).unwrap();
-        assert_eq!(is_granted(&grants, &destination.pattern), expected, "{url}");
+        assert_eq!(allows(&grants, Method::GET, url), expected, "{url}");
+    }
+}
+
+#[test]
+fn a_path_covers_whole_segments_and_nothing_that_a_server_may_read_as_climbing() {
+    let grants = granting(&["api.test/v1", "api.test/files/"]);
+    let passing = "/v1 /v1/ /v1/a?b=/.. /v1/a%2Fb /v2/../v1/a /files/a /v1/a..b /v1/.well-known";
+    let refused = "/ /v10 /V1 /files /v1/../v2 /v1/%2e%2e/v2 /v1/..%2Fv2 /v1/%2E.%5cv2 /v1/..;/v2
+        /v1/%252e%252e/v2 /v1/%25252e /v1\\..\\v2 //v1 /v1%2fa";
+    for (paths, expected) in [(passing, true), (refused, false)] {
+        for path in paths.split_whitespace() {
+            let url = format!("https://api.test{path}");
+            assert_eq!(allows(&grants, Method::GET, &url), expected, "{path}");
+        }
+    }
+}
+
+#[test]
+fn a_range_covers_its_addresses_however_they_are_spelt_and_no_name() {
+    let grants = granting(&["get 10.1.0.0/16:80", "fd00::/8"]);
+    for (method, url, expected) in [
+        (Method::GET, "http://10.1.255.255/", true),
+        (Method::GET, "http://0xa010001/", true),
+        (Method::PUT, "http://[fdff::1]:9/", true),
+        (Method::PUT, "http://10.1.0.1/", false),
+        (Method::GET, "http://10.2.0.0/", false),
+        (Method::GET, "http://10.1.0.1:81/", false),
+        (Method::GET, "http://[fe00::1]/", false),
+        (Method::GET, "http://10.1.0.1.test/", false),
+    ] {
+        assert_eq!(allows(&grants, method, url), expected, "{url}");
     }
 }

@@ -1,140 +1,118 @@
-//! Headers that the host adds, and keeping their values from the script.
+//! Secrets: the host reads and uses them, and leaves a script no other way to them.
 
 mod echo;
+mod headers;
 
+use std::borrow::Cow;
+use std::io;
 use std::path::Path;
 
-use reqwest::header::{ACCEPT_ENCODING, HeaderName, HeaderValue, RANGE};
+use ring::hmac;
 
-use super::network::Reachable;
+pub(crate) use self::headers::Secrets;
+use super::need::{Denial, Need, Passed};
 use super::{Fault, Gate};
 use crate::base::paths::Route;
 use crate::base::{Error, advice};
-use crate::policy::parts::CHILD_ENV;
-use crate::policy::{ChildEnvironment, Policy, SecretHeader};
+use crate::policy::parts::{CHILD_ENV, SIGNING_KEYS};
+use crate::policy::{Leak, Policy, SecretSource};
+use crate::sandbox::{SYSTEM_CALL, Stop};
 
-const MASK: &[u8] = b"[secret]";
-const PASSES_PER_VALUE: u64 = 8;
+const MAX_FILE_BYTES: u64 = 16 * 1024;
 
-/// Refuses a policy that leaves another way to a secret's variable, and gives a path to protect.
+/// Refuses a policy that leaves another way to a secret, and gives the paths to protect.
 ///
 /// Unrestricted grants leave every way open.
-pub(super) fn guard(policy: &Policy) -> Result<Option<Route>, Error> {
-    let grants = policy.grants();
-    if grants.is_unrestricted() || grants.secret_headers().next().is_none() {
-        return Ok(None);
-    }
-    let children_inherit = policy.child_environment() == ChildEnvironment::Inherit
-        && grants.programs().next().is_some();
-    for variable in grants.secret_headers().map(|secret| &secret.variable) {
-        let leak = if grants.can_use_variable(variable) {
-            "is also granted to the script".into()
-        } else if children_inherit {
-            let remedy = advice::flag(CHILD_ENV)
-                .map_or(r#"proc.child_env = "granted""#.into(), |flag| {
-                    format!("{flag} granted")
-                });
-            format!("would reach the programs that the script runs (prevent that with {remedy})")
-        } else {
-            continue;
+pub(super) fn guard(policy: &Policy) -> Result<Vec<Route>, Error> {
+    let mut protected = Vec::new();
+    for source in policy.grants().secret_sources() {
+        let leak = match policy.leak_of(&source) {
+            Some(Leak::Unrestricted) => break,
+            Some(Leak::GrantedVariable) => "is also granted to the script".into(),
+            Some(Leak::WithinRoot) => "lies in a granted root".into(),
+            Some(Leak::InheritedByChildren) => {
+                let remedy = advice::flag(CHILD_ENV)
+                    .map_or(r#"proc.child_env = "granted""#.into(), |flag| {
+                        format!("{flag} granted")
+                    });
+                format!(
+                    "would reach the programs that the script runs (prevent that with {remedy})"
+                )
+            }
+            None => {
+                protected.extend(Route::of(match &source {
+                    // It shows this process's environment as a file.
+                    SecretSource::Variable(_) => Path::new("/proc"),
+                    // `require` needs no root.
+                    SecretSource::File(file) => file,
+                }));
+                continue;
+            }
         };
         return Err(Error::Config(format!(
-            "`{variable}` holds a secret header, but {leak}"
+            "`{source}` holds a secret, but {leak}"
         )));
     }
-    // It shows this process's environment as a file.
-    Ok(Route::of(Path::new("/proc")))
+    Ok(protected)
 }
 
-/// The policy's secret headers, with their values. No method gives a value out.
-pub(crate) struct Secrets<'a> {
-    headers: Vec<(&'a SecretHeader, Option<String>)>,
-}
-
-impl<'a> Secrets<'a> {
-    pub fn read(gate: &'a Gate) -> Self {
-        let value = |secret: &SecretHeader| {
-            // A value that came from a file often keeps its line ending.
-            let value = std::env::var(&secret.variable).ok()?.trim().to_owned();
-            Some(value).filter(|value| !value.is_empty())
+impl Gate {
+    /// The value as it is now, or the end of a sentence that says why there is none.
+    fn read_secret(&self, source: &SecretSource) -> Result<Result<String, String>, Stop> {
+        let (text, what) = match source {
+            SecretSource::Variable(name) => (
+                std::env::var(name).map_err(|_| "is not set".to_owned()),
+                format!("the host's variable {name}"),
+            ),
+            SecretSource::File(path) => {
+                self.charge(4 * SYSTEM_CALL)?;
+                let text = read_small(path).map_err(|cause| format!("cannot be read: {cause}"));
+                (text, "a file of the host's".into())
+            }
         };
-        let headers: Vec<_> = gate
-            .grants()
-            .secret_headers()
-            .map(|secret| (secret, value(secret)))
-            .collect();
-        Self { headers }
+        // An editor adds a byte-order mark, and most programs a line ending.
+        let value = text.and_then(|text| match text.trim_start_matches('\u{feff}').trim() {
+            "" => Err("is not set to anything".into()),
+            value => Ok(value.to_owned()),
+        });
+        Ok(value.map_err(|problem| format!("needs {what}, which {problem}")))
+    }
+}
+
+fn read_small(path: &Path) -> io::Result<String> {
+    let metadata = path.metadata()?;
+    // Opening a pipe would wait for its writer.
+    if !metadata.is_file() || metadata.len() > MAX_FILE_BYTES {
+        return Err(io::Error::other("it is not a regular file of up to 16 KiB"));
+    }
+    std::fs::read_to_string(path)
+}
+
+/// Making or checking an HMAC with the key of this name.
+pub(crate) struct SigningKey<'a>(pub &'a str, pub hmac::Algorithm);
+
+impl Need<'_> for SigningKey<'_> {
+    type Permit = hmac::Context;
+
+    fn target(&self) -> Cow<'_, str> {
+        self.0.into()
     }
 
-    /// What searching a body costs, in copies of it. It tells nothing about the values.
-    pub fn passes(&self) -> u64 {
-        PASSES_PER_VALUE * self.headers.len() as u64
+    fn denial(&self, gate: &Gate) -> Option<Denial> {
+        let grants = gate.grants();
+        grants.signing_key(self.0).is_none().then(|| {
+            let names = grants.signing_keys().map(|(name, _)| name);
+            Denial::unlisted(SIGNING_KEYS, self.0, ("secrets", "secrets"), names)
+        })
     }
 
-    pub fn attach(
-        &self,
-        request: &mut reqwest::Request,
-        reachable: &Reachable,
-    ) -> Result<(), Fault> {
-        let (headers, target) = (request.headers_mut(), reachable.destination());
-        for (secret, value) in self
-            .headers
-            .iter()
-            .filter(|(secret, _)| reachable.is_covered_by(&secret.host))
-        {
-            let SecretHeader {
-                header,
-                variable,
-                prefix,
-                ..
-            } = secret;
-            let invalid = |problem: &str| {
-                Fault::invalid(format!(
-                    "the secret header `{header}` for `{target}` {problem}"
-                ))
-            };
-            if reachable.is_exposed() {
-                return Err(invalid("is sent only over https"));
-            }
-            let value = value.as_ref().ok_or_else(|| {
-                invalid(&format!(
-                    "needs the host's variable {variable}, which is not set"
-                ))
-            })?;
-            let name = HeaderName::try_from(header)
-                .map_err(|_| invalid("has a name that HTTP does not allow"))?;
-            let mut value = HeaderValue::from_bytes(format!("{prefix}{value}").as_bytes())
-                .map_err(|_| invalid("holds a control character"))?;
-            value.set_sensitive(true);
-            headers.insert(name, value);
-            // An echo that came in pieces, or in an encoding of the script's choice, would not be found.
-            headers.remove(RANGE);
-            headers.remove(ACCEPT_ENCODING);
-        }
-        Ok(())
-    }
-
-    pub fn hide(&self, bytes: Vec<u8>) -> Vec<u8> {
-        if self.headers.is_empty() {
-            return bytes;
-        }
-        let (mut hidden, mut rest) = (Vec::with_capacity(bytes.len()), &bytes[..]);
-        while let Some(&first) = rest.first() {
-            let values = self
-                .headers
-                .iter()
-                .filter_map(|(_, value)| value.as_deref());
-            let found = values.filter_map(|value| echo::length(value, rest)).max();
-            match found {
-                Some(_) => hidden.extend_from_slice(MASK),
-                None => hidden.push(first),
-            }
-            rest = &rest[found.unwrap_or(1)..];
-        }
-        hidden
-    }
-
-    pub fn hide_text(&self, text: &str) -> String {
-        String::from_utf8_lossy(&self.hide(text.into())).into()
+    fn into_permit(self, gate: &Gate, _: Passed) -> Result<Self::Permit, Fault> {
+        let Self(name, algorithm) = self;
+        let invalid = |problem| Fault::invalid(format!("the secret `{name}` {problem}"));
+        let source = gate.grants().signing_key(name);
+        let source = source.ok_or_else(|| invalid("is not granted".into()))?;
+        let value = gate.read_secret(source)?.map_err(invalid)?;
+        let key = hmac::Key::new(algorithm, value.as_bytes());
+        Ok(hmac::Context::with_key(&key))
     }
 }

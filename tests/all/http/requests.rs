@@ -1,4 +1,4 @@
-//! `airsstack.http`, and its grants.
+//! Requests, their grants and their secret headers.
 
 use airsl_wasm::{ChildEnvironment, Engine, GrantSet, Policy, SecretHeader};
 

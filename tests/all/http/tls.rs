@@ -18,11 +18,11 @@ fn authority(name: &str) -> CertifiedIssuer<'static, KeyPair> {
     CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap()
 }
 
-/// Requests a page from a server that is certified for `name`, trusting only `trusted`.
+/// Requests a page from a server that is certified for `name`, with `trusted` in the file that `variable` names.
 fn request(
     name: &str,
     signer: &CertifiedIssuer<KeyPair>,
-    trusted: &CertifiedIssuer<KeyPair>,
+    (variable, trusted): (&str, &str),
 ) -> Ran {
     let key = KeyPair::generate().unwrap();
     let certificate = CertificateParams::new([name.into()])
@@ -57,16 +57,30 @@ fn request(
     let scratch = Scratch::new();
     let code = format!("print(airsstack.http.request{{ url = 'https://{address}/' }}.body)");
     let mut command = scratch.command(&["run", &format!("--allow-net={address}"), "-e", &code]);
-    command.env("SSL_CERT_FILE", scratch.write("trusted.pem", trusted.pem()));
+    command.env(variable, scratch.write("trusted.pem", trusted));
     finish(command.env_remove("SSL_CERT_DIR"), b"")
 }
 
 #[test]
 fn a_request_succeeds_only_with_a_trusted_certificate_for_that_host() {
     let (ours, other) = (authority("ours"), authority("other"));
-    assert_eq!(request("127.0.0.1", &ours, &ours).ok(), "secure\n");
-    request("127.0.0.1", &other, &ours).fails(1, &["UnknownIssuer"]);
-    request("elsewhere.test", &ours, &ours).fails(1, &["not valid for name"]);
+    let pem = ours.pem();
+    for trust in [("SSL_CERT_FILE", &*pem), ("AIRSL_CA_FILE", &pem)] {
+        assert_eq!(request("127.0.0.1", &ours, trust).ok(), "secure\n");
+        request("127.0.0.1", &other, trust).fails(1, &["UnknownIssuer"]);
+        request("elsewhere.test", &ours, trust).fails(1, &["not valid for name"]);
+    }
+}
+
+#[test]
+fn a_file_of_authorities_is_read_as_editors_save_it() {
+    let ours = authority("ours");
+    let saved = format!("\u{feff}{}", ours.pem().replace('\n', "\r\n"));
+    assert_eq!(
+        request("127.0.0.1", &ours, ("AIRSL_CA_FILE", &saved)).ok(),
+        "secure\n"
+    );
+    request("127.0.0.1", &ours, ("AIRSL_CA_FILE", "words")).fails(1, &["holds no PEM certificate"]);
 }
 
 #[test]
