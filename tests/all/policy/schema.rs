@@ -5,7 +5,10 @@ use serde_json::{Value, json};
 
 #[test]
 fn the_schema_and_the_parser_agree_on_limits() {
-    let engine = Engine::builder().build().unwrap();
+    let engine = Engine::builder()
+        .policy(Policy::confined())
+        .build()
+        .unwrap();
     let matcher =
         "function matches(pattern, text) return airsstack.regex.is_match(pattern, text) end";
     engine.eval(&Script::from_source(matcher)).result.unwrap();

@@ -272,6 +272,7 @@ fn tls_is_turned_on_by_flags() {
 
     let mut roots = rustls::RootCertStore::empty();
     roots.add(made.cert.der().clone()).unwrap();
+    #[allow(deprecated, reason = "ring lacks only post-quantum key exchange")]
     let config = rustls::ClientConfig::builder_with_provider(
         rustls::crypto::ring::default_provider().into(),
     )
