@@ -174,7 +174,7 @@ fn engine(root: &Path, store: &Scratch) -> Engine {
     let echo =
         HostModule::new("shop").function("echo", |_, (value,): (serde_json::Value,)| Ok(value));
     Engine::builder()
-        .policy(Policy::confined().with_grants(grants).with_limits(limits))
+        .policy(Policy::standard().with_grants(grants).with_limits(limits))
         .runtime(&GUEST.runtime)
         .library(root)
         .module(echo)

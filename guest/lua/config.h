@@ -104,7 +104,9 @@ size_t airsl_strftime(char *buffer, size_t size, const char *format, const struc
 #define remove airsl_remove
 #define rename airsl_rename
 #define LUA_TMPNAMBUFSIZE 1024
-#define lua_tmpnam(buffer, failed) { failed = airsl_tmpname(buffer, LUA_TMPNAMBUFSIZE); }
+#define lua_tmpnam(buffer, failed) { \
+  if ((failed = airsl_tmpname(buffer, LUA_TMPNAMBUFSIZE))) \
+    return luaL_error(L, "unable to generate a unique filename: %s", airsl_strerror(errno)); }
 #define strerror airsl_strerror
 #define getenv airsl_getenv
 #define setlocale(category, locale) ((void)(category), airsl_setlocale(locale))

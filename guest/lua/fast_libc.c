@@ -77,6 +77,17 @@ static inline void copy_short(char *to, const char *from, size_t size) {
 }
 #define memcpy(to, from, size) copy_short((char *)(to), (const char *)(from), size)
 
+/* For string.rep. Each copy doubles what is there, since under fuel a step costs far more than a byte. */
+static void fill_repeating(char *to, size_t size, const char *text, size_t length, const char *between, size_t gap) {
+  memcpy(to, text, length);
+  if (size == length) return;
+  memcpy(to + length, between, gap);
+  for (size_t done = length + gap, count; done < size; done += count) {
+    count = done < size - done ? done : size - done;
+    memcpy(to + done, to, count);
+  }
+}
+
 /* These two replace libc's for the whole guest. */
 
 int memcmp(const void *left, const void *right, size_t size) {

@@ -58,6 +58,15 @@ static inline TString *cell_string(lua_State *L, const char *text, size_t length
   return made;
 }
 
+#define ROOM_FOR_ROWS (512 << 10)
+
+/* A small heap is collected very often, and each time all the libraries are marked. Rows put that off. */
+static inline void collect_if_due(lua_State *L) {
+  l_mem room = ROOM_FOR_ROWS - (l_mem)gettotalbytes(G(L));
+  if (G(L)->gcstate == GCSpause && G(L)->GCdebt > -room && room > 0) luaE_setdebt(G(L), -room);
+  luaC_checkGC(L);
+}
+
 struct airsl_cell { size_t start, end; };
 
 /*
@@ -83,7 +92,7 @@ void airsl_push_row(lua_State *L, int index, const char *text, const struct airs
   }
   /* Only an emergency collection can have run. It is a full one, and may have aged the row. */
   if (isblack(row)) luaC_barrierback_(L, obj2gco(row));
-  luaC_checkGC(L);
+  collect_if_due(L);
 }
 
 /*

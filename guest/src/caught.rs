@@ -1,5 +1,5 @@
 //! What a script can do with a module's error once it has caught it: read its `kind` and
-//! `message`, and use it as the string that `tostring` gives.
+//! `message`, and use it as if it were that message.
 #![allow(unsafe_code)]
 
 use std::ffi::c_int;
@@ -60,11 +60,11 @@ unsafe extern "C-unwind" fn index(state: *mut lua_State) -> c_int {
     1
 }
 
-/// Calls its upvalue with the error's text in the place of the error.
+/// Calls its upvalue with the error's message in the place of the error.
 unsafe extern "C-unwind" fn string_method(state: *mut lua_State) -> c_int {
     unsafe {
         ffi::luaL_checkany(state, 1);
-        ffi::luaL_tolstring(state, 1, std::ptr::null_mut());
+        ffi::lua_getfield(state, 1, c"message".as_ptr());
         ffi::lua_replace(state, 1);
         ffi::lua_pushvalue(state, ffi::lua_upvalueindex(1));
         ffi::lua_insert(state, 1);
@@ -84,7 +84,7 @@ unsafe extern "C-unwind" fn concatenate(state: *mut lua_State) -> c_int {
                     std::ptr::fn_addr_eq(found, concatenate as ffi::lua_CFunction)
                 });
             if is_error {
-                ffi::luaL_tolstring(state, operand, std::ptr::null_mut());
+                ffi::lua_getfield(state, operand, c"message".as_ptr());
                 ffi::lua_replace(state, operand);
             }
             ffi::lua_settop(state, 2);

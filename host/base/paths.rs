@@ -4,6 +4,8 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
+use rustix::io::Errno;
+
 /// As many as Linux follows.
 pub(crate) const MAX_LINKS: usize = 40;
 
@@ -40,8 +42,10 @@ pub(crate) fn resolve_root(root: &Path) -> Option<PathBuf> {
 
 /// Follows every symlink that leads somewhere, and appends a tail that does not exist as written.
 ///
-/// `step` is told of each look-up, so that it can charge for it. What is not `is_visible` is taken
-/// to be missing, and is not looked at.
+/// `step` is told of each look-up, so that it can charge for it. What is not `is_visible` is not
+/// looked at, and a path that reaches it resolves to a place that is not visible.
+///
+/// Any link that is left in the result leads nowhere.
 pub(crate) fn real_path<E: From<io::Error>>(
     path: &Path,
     step: impl FnMut(&Path) -> Result<(), E>,
@@ -49,7 +53,13 @@ pub(crate) fn real_path<E: From<io::Error>>(
 ) -> Result<PathBuf, E> {
     let mut walk = Walk::new(step, false);
     walk.is_visible = is_visible;
-    walk.whole(path)
+    let real = walk.whole(path)?;
+    // The link that was one too many has been left in place, which is safe only if it is a loop.
+    let is_loop = |cause| Errno::from_io_error(&cause) == Some(Errno::LOOP);
+    if walk.ran_out_of_links && !real.metadata().is_err_and(is_loop) {
+        return Err(io::Error::from(Errno::LOOP).into());
+    }
+    Ok(real)
 }
 
 /// Whether a resolved path is the system's name for one of this process's descriptors.
@@ -69,6 +79,8 @@ enum Found {
     Other,
     /// Also a link that leads nowhere.
     Nothing,
+    /// Something that may not be looked at.
+    Hidden,
     /// `..` came after something that is not a directory.
     NoWayUp,
 }
@@ -80,6 +92,7 @@ struct Walk<'a, Step> {
     /// Whether to carry on as if whatever is missing were a directory.
     looks_ahead: bool,
     links: Vec<PathBuf>,
+    ran_out_of_links: bool,
     climbed_from_nothing: bool,
 }
 
@@ -90,6 +103,7 @@ impl<E: From<io::Error>, Step: FnMut(&Path) -> Result<(), E>> Walk<'_, Step> {
             is_visible: &|_| true,
             looks_ahead,
             links: Vec::new(),
+            ran_out_of_links: false,
             climbed_from_nothing: false,
         }
     }
@@ -122,6 +136,7 @@ impl<E: From<io::Error>, Step: FnMut(&Path) -> Result<(), E>> Walk<'_, Step> {
                     self.climbed_from_nothing |= found != Found::Directory;
                     real.pop();
                 }
+                Component::ParentDir if found == Found::Hidden => break,
                 Component::ParentDir => return Ok(Found::NoWayUp),
                 Component::CurDir => {}
                 Component::RootDir | Component::Prefix(_) => real.push(component),
@@ -129,6 +144,7 @@ impl<E: From<io::Error>, Step: FnMut(&Path) -> Result<(), E>> Walk<'_, Step> {
                     real.push(name);
                     found = match can_go_on {
                         true => self.look_up(real)?,
+                        false if found == Found::Hidden => found,
                         false => Found::Nothing,
                     };
                 }
@@ -141,13 +157,16 @@ impl<E: From<io::Error>, Step: FnMut(&Path) -> Result<(), E>> Walk<'_, Step> {
     fn look_up(&mut self, path: &mut PathBuf) -> Result<Found, E> {
         (self.step)(path)?;
         if !(self.is_visible)(path) {
-            return Ok(Found::Nothing);
+            return Ok(Found::Hidden);
         }
         match path.symlink_metadata() {
             Ok(metadata) if metadata.is_dir() => return Ok(Found::Directory),
             Ok(metadata) if !metadata.is_symlink() => return Ok(Found::Other),
             Ok(_) if self.links.len() < MAX_LINKS => self.links.push(path.clone()),
-            _ => return Ok(Found::Nothing),
+            unfollowed => {
+                self.ran_out_of_links |= unfollowed.is_ok();
+                return Ok(Found::Nothing);
+            }
         }
         let (Ok(link), Some(parent)) = (path.read_link(), path.parent()) else {
             return Ok(Found::Nothing);
@@ -155,7 +174,7 @@ impl<E: From<io::Error>, Step: FnMut(&Path) -> Result<(), E>> Walk<'_, Step> {
         (self.step)(&link)?;
         let mut target = parent.to_path_buf();
         let found = self.along(&mut target, &link)?;
-        let is_there = matches!(found, Found::Directory | Found::Other);
+        let is_there = matches!(found, Found::Directory | Found::Other | Found::Hidden);
         // A descriptor's link may lead to a pipe, which the system can reach and no path names.
         if is_there || (self.looks_ahead && !names_descriptor(&target) && !names_descriptor(path)) {
             *path = target;

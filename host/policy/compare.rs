@@ -5,7 +5,7 @@ use super::parts::{
     UNRESTRICTED, Unit, exceeds,
 };
 use super::service::Share;
-use super::{Excess, KvGrant, Policy};
+use super::{Access, Excess, KvGrant, LanguageSurface, Policy};
 
 impl Policy {
     /// Everything that this policy allows and `bound` does not.
@@ -50,6 +50,17 @@ impl Policy {
                 for access in ours.difference(theirs) {
                     note(ACCESS, access.to_string(), allowed.clone());
                 }
+            }
+            // An unsealed minimal policy has no `require`, and a sealed one can ask for it.
+            (Some(ours), None)
+                if ours.contains(&Access::Require)
+                    && bound.language == LanguageSurface::Minimal =>
+            {
+                note(
+                    ACCESS,
+                    Access::Require.to_string(),
+                    "all but require".into(),
+                );
             }
             (_, None) => {}
         }

@@ -139,6 +139,24 @@ pub(super) fn load_text(
     apply(base, &reader, &file)
 }
 
+/// The file and each that it extends, as far as that can be told. The last need not exist.
+pub(super) fn chain_of(path: PathBuf, variables: &Variables) -> Vec<PathBuf> {
+    let parent = |path: &PathBuf| {
+        let text = read_text("policy", Some(path).filter(|path| path.is_file())?).ok()?;
+        // Only this key is read, so that a fault in another does not hide it.
+        let (document, tree) = Document::parse(Dialect::Policy, path, &text).ok()?;
+        let extends = tree.get_ref().get("extends")?.get_ref().as_str()?;
+        let reader = Reader {
+            document: &document,
+            variables,
+        };
+        let is_preset = Preset::named(Path::new(extends)).is_some();
+        reader.path("extends", extends).ok().filter(|_| !is_preset)
+    };
+    let chain = std::iter::successors(Some(path), parent);
+    chain.take(LONGEST_CHAIN).collect()
+}
+
 fn real(path: &Path) -> PathBuf {
     // A pipe has no real path, but can be read.
     path.canonicalize().unwrap_or_else(|_| path.into())
@@ -236,6 +254,11 @@ fn apply(
             .entry((grant.key(), grant.to_string()))
             .or_insert(origin);
         policy.grants.insert(grant);
+    }
+    for root in capabilities.fs.read.iter().chain(&capabilities.fs.write) {
+        policy
+            .grants
+            .note_links_to(&reader.path("capabilities.fs", root)?);
     }
     if let Some(which) = capabilities.proc.child_env {
         policy.child_environment = which.into();

@@ -169,6 +169,11 @@ impl GrantSet {
         }
     }
 
+    /// For a root that was inserted by its real path, and that scripts may spell as `root`.
+    pub(super) fn note_links_to(&mut self, root: &Path) {
+        follow(root, &mut self.links);
+    }
+
     pub(crate) fn signing_key(&self, name: &str) -> Option<&SecretSource> {
         self.signing_keys.get(name)
     }

@@ -6,6 +6,7 @@ use std::net::IpAddr;
 use std::str::FromStr;
 
 use ipnet::IpNet;
+use percent_encoding::percent_decode_str;
 use url::{Host, Url};
 
 use crate::base::Error;
@@ -53,10 +54,10 @@ impl HostPattern {
         }
     }
 
-    /// Narrows it to one request. A path that a server may read as another stays unnarrowed.
+    /// Narrows it to one request.
     pub(crate) fn for_request(mut self, method: &str, path: &str) -> Self {
         self.methods = [method.into()].into();
-        self.path = (!may_climb(path)).then(|| path.into());
+        self.path = Some(path.into());
         self
     }
 
@@ -76,6 +77,13 @@ impl HostPattern {
             rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/') || ours.ends_with('/'))
         });
         methods && paths && self.covers_origin(other)
+    }
+
+    pub(crate) fn covers_address(&self, address: IpAddr) -> bool {
+        match self.breadth {
+            Breadth::Range(range) => range.contains(&address),
+            _ => address_of(&self.host) == Some(address),
+        }
     }
 
     /// As [`covers`](Self::covers), for the host and the port alone.
@@ -112,12 +120,12 @@ fn address_of(host: &Host) -> Option<IpAddr> {
 }
 
 /// A URL's own `..` has been resolved. Many servers also find one in `..%2F`, `..;` or `%252e`.
-fn may_climb(path: &str) -> bool {
-    let once = path.to_ascii_lowercase().replace("%25", "%");
-    let plain = [("%2e", "."), ("%2f", "/"), ("%5c", "/")]
-        .into_iter()
-        .fold(once, |path, (escape, text)| path.replace(escape, text));
-    plain.contains("%25") || plain.contains("/..")
+pub(crate) fn may_climb(path: &str) -> bool {
+    let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
+    let twice = decode(&decode(path))
+        .to_ascii_lowercase()
+        .replace('\\', "/");
+    twice.contains("/..") || twice.contains("%u") || decode(&twice) != twice
 }
 
 impl FromStr for HostPattern {

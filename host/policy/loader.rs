@@ -8,7 +8,7 @@ use super::file::{self, Preset, TRUSTED};
 use super::parts::{CHILD_ENV, Grant, KV_QUOTA, Limit, exceeds, lower};
 use super::reader::Variables;
 use super::service::Share;
-use super::{KvGrant, Leak, LoadedPolicy, Origin, Policy, PolicyError, Sources};
+use super::{KvGrant, Leak, LoadedPolicy, Origin, Policy, PolicyError, Sources, TenantFiles};
 use crate::base::advice;
 use crate::base::paths::resolve_root;
 
@@ -34,8 +34,8 @@ pub struct PolicyLoader {
     pub(super) tenant: Option<String>,
     pub(super) directory: Option<PathBuf>,
     ceilings: Vec<PathBuf>,
-    /// Whether the directory's ceiling, if it has one, is among `ceilings`.
-    has_searched_directory: bool,
+    /// Set once the directory's ceiling, if it has one, is among `ceilings`. All its tenants share it.
+    searched_directory: Option<Arc<TenantFiles>>,
 }
 
 pub(super) struct CeilingFile {
@@ -66,7 +66,7 @@ impl PolicyLoader {
     /// Names the directory of tenants' files. Its `ceiling.toml`, if it has one, applies.
     pub fn directory(mut self, directory: impl Into<PathBuf>) -> Self {
         self.directory = Some(directory.into());
-        self.has_searched_directory = false;
+        self.searched_directory = None;
         self
     }
 
@@ -157,7 +157,7 @@ impl PolicyLoader {
         if !loaded.files.is_empty() || self.directory.is_some() {
             loaded.policy.sources.0 = Some(Arc::new(Sources {
                 files: loaded.files().filter_map(resolve_root).collect(),
-                directory: self.directory.as_deref().and_then(resolve_root),
+                tenants: (self.searched_directory.clone()).or_else(|| self.new_tenant_files()),
             }));
         }
         Ok(loaded)
@@ -167,13 +167,19 @@ impl PolicyLoader {
     /// done again for each tenant.
     pub(super) fn with_ceiling_found(mut self, ceiling: Option<PathBuf>) -> Self {
         self.ceilings.splice(..0, ceiling);
-        self.has_searched_directory = true;
+        self.searched_directory = self.new_tenant_files();
         self
+    }
+
+    fn new_tenant_files(&self) -> Option<Arc<TenantFiles>> {
+        let directory = self.directory.as_deref()?;
+        Some(TenantFiles::new(directory, self.variables.clone()).into())
     }
 
     pub(super) fn without_ceilings(&self) -> Self {
         Self {
             directory: None,
+            searched_directory: None,
             ceilings: Vec::new(),
             ..self.clone()
         }
@@ -199,7 +205,7 @@ impl PolicyLoader {
         let of_directory = self
             .directory
             .as_deref()
-            .filter(|_| !self.has_searched_directory)
+            .filter(|_| self.searched_directory.is_none())
             .map(ceiling_in)
             .transpose()?
             .flatten();

@@ -30,11 +30,12 @@ pub use self::access::Access;
 pub use self::features::LuaFeature;
 pub use self::grants::{GrantSet, KvGrant};
 pub use self::hosts::HostPattern;
+pub(crate) use self::hosts::may_climb;
 pub use self::learn::PolicyLearner;
 pub use self::loaded::{LoadedPolicy, Setting};
 pub use self::loader::PolicyLoader;
 use self::provenance::Provenance;
-pub(crate) use self::provenance::Sources;
+pub(crate) use self::provenance::{Sources, TenantFiles};
 pub use self::review::{PolicyReview, PolicyWarning};
 pub(crate) use self::secrets::Leak;
 pub use self::secrets::{SecretHeader, SecretSource};
@@ -242,6 +243,10 @@ impl Policy {
     /// The tenant's share of a service.
     pub fn service(&self) -> ServiceLimits {
         self.service
+    }
+
+    pub(crate) fn tenant_files(&self) -> Option<&TenantFiles> {
+        self.sources()?.tenants.as_deref()
     }
 
     /// The files that it was read from, unless it is a preset or was made in code.

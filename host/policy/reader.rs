@@ -151,13 +151,13 @@ impl Reader<'_> {
 
     /// A path with its variables filled in, relative to the file's directory.
     pub fn path(&self, key: &str, text: &str) -> Result<PathBuf, PolicyError> {
-        let text = self.expand(key, text)?;
-        let path = Path::new(&text);
+        let expanded = self.expand(key, text)?;
+        let path = Path::new(&expanded);
         let problem = if self.is_manifest() && !path.is_absolute() {
             "is not absolute after expansion"
         } else if self.is_manifest() && climbs(path) {
             "must not contain `..` components"
-        } else if text.is_empty() || text.contains('\0') {
+        } else if expanded.is_empty() || expanded.contains('\0') {
             "is empty or holds a NUL byte"
         } else if path.starts_with("~") {
             "starts with `~`, which is not expanded; use a variable"
@@ -165,6 +165,7 @@ impl Reader<'_> {
             let directory = self.document.path.parent();
             return Ok(directory.unwrap_or(Path::new("")).join(path));
         };
+        // As it was written: a manifest's author may have no right to the variables' values.
         Err(self.document.invalid(key, format!("`{text}` {problem}")))
     }
 

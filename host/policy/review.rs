@@ -5,7 +5,6 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::path::{Path, PathBuf};
 
 use super::compare::store;
-use super::hosts::Breadth;
 use super::loader::{CEILING_FILE, ceiling_in, entries};
 use super::parts::{CHILD_ENV, Grant, KV_NAMESPACE, UNRESTRICTED};
 use super::tenants::tenant_of;
@@ -369,8 +368,7 @@ impl Reviewer {
             ));
         }
         if let Grant::Host(host) = grant
-            && let Breadth::Range(range) = host.breadth
-            && range.contains(&METADATA_SERVICE)
+            && host.covers_address(METADATA_SERVICE)
         {
             concerns.push(format!(
                 "may reach {METADATA_SERVICE}, where cloud machines hand out their credentials"

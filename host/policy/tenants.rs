@@ -99,6 +99,13 @@ impl TenantDirectory {
             };
             tenants.insert(name, tenant);
         }
+        // Found here if they will be needed, so that no script's call has to wait for that.
+        let policies = tenants.values().filter_map(|tenant| tenant.policy().ok());
+        let mut writers =
+            policies.filter(|loaded| loaded.policy.grants.write_roots().next().is_some());
+        if let Some(files) = writers.find_map(|loaded| loaded.policy.tenant_files()) {
+            files.real_paths();
+        }
         *lock(&self.current) = tenants.into();
         Ok(self.errors())
     }
@@ -161,7 +168,7 @@ pub(super) fn tenant_of(file: &Path) -> Option<&str> {
     check_tenant_name(name).ok().map(|()| name)
 }
 
-fn tenant_files(directory: &Path) -> Result<Vec<(String, PathBuf)>, PolicyError> {
+pub(super) fn tenant_files(directory: &Path) -> Result<Vec<(String, PathBuf)>, PolicyError> {
     let named = |file: PathBuf| Some((tenant_of(&file)?.to_owned(), file));
     Ok(entries(directory)?.into_iter().filter_map(named).collect())
 }

@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 /// cannot overdraw it. An empty account stops them with
 /// [`Error::AccountEmpty`](crate::Error::AccountEmpty).
 ///
-/// Each running call holds up to 1,000,000 unburnt fuel. So while others run, a call can find the
+/// A call holds up to 1,000,000 unburnt fuel, except while it waits. So while others run, a call can find the
 /// account empty although that much for each of them is still to come back.
 ///
 /// ```

@@ -219,9 +219,14 @@ impl Meter {
         self.settled
     }
 
-    /// Puts unburnt fuel back into the account.
+    /// Ends the call, and makes its bill final.
     pub fn settle(&mut self) {
         self.settled = true;
+        self.return_unburnt();
+    }
+
+    /// Puts fuel back into the account, for other calls. This one draws again if it goes on.
+    pub fn return_unburnt(&mut self) {
         if let Some(account) = &self.account {
             account.refill(self.allowance - self.fuel());
             self.allowance = self.fuel();

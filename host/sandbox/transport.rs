@@ -3,6 +3,10 @@
 use std::fmt;
 use std::path::PathBuf;
 
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use url::Url;
+
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Transport {
     pub proxy: Option<String>,
@@ -17,6 +21,32 @@ impl Transport {
         Self {
             proxy: set("AIRSL_HTTP_PROXY").map(|url| url.to_string_lossy().into()),
             authorities: set("AIRSL_CA_FILE").map(Into::into),
+        }
+    }
+
+    /// The error reaches the script, so it does not quote the URL.
+    pub fn proxy_url(&self) -> Result<Option<Url>, &'static str> {
+        let parse = |text| {
+            let url = Url::parse(text).ok();
+            url.filter(|url| matches!(url.scheme(), "http" | "https"))
+                .ok_or("the host's proxy (AIRSL_HTTP_PROXY) is not an http:// or https:// URL")
+        };
+        self.proxy.as_deref().map(parse).transpose()
+    }
+
+    /// The error reaches the script, so it does not quote the path.
+    pub fn read_authorities(&self) -> Result<Vec<CertificateDer<'static>>, String> {
+        let Some(file) = &self.authorities else {
+            return Ok(Vec::new());
+        };
+        let unusable = |cause: &dyn fmt::Display| {
+            format!("cannot use the host's certificate authorities (AIRSL_CA_FILE): {cause}")
+        };
+        let text = std::fs::read_to_string(file).map_err(|cause| unusable(&cause))?;
+        let pem = text.trim_start_matches('\u{feff}').as_bytes();
+        match CertificateDer::pem_slice_iter(pem).collect::<Result<Vec<_>, _>>() {
+            Ok(found) if found.is_empty() => Err(unusable(&"the file holds no PEM certificate")),
+            found => found.map_err(|cause| unusable(&cause)),
         }
     }
 }

@@ -51,3 +51,21 @@ fn small_and_large_objects_take_turns_with_the_same_memory() {
         "for round = 1, 12 do fill(40 + round * 16, 12 << 20, 200) fill(round * 900, 12 << 20, 200) end",
     );
 }
+
+#[test]
+fn a_fragmented_heap_fits_the_default_limits() {
+    let code = "local keep = {}
+        for length = 48, 232, 8 do
+          local batch = {}
+          for i = 1, 16 * 2^20 // (length + 40) do batch[i] = ('x'):rep(length) end
+          for i = 1, #batch, 50 do keep[#keep + 1] = batch[i] end
+          batch = nil collectgarbage()
+        end
+        return keep[#keep]";
+    let engine = Engine::builder()
+        .policy(Policy::confined())
+        .build()
+        .unwrap();
+    let run = engine.eval_to::<String>(&Script::from_source(code));
+    assert_eq!(run.result.unwrap(), "x".repeat(232));
+}

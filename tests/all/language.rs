@@ -243,3 +243,17 @@ fn a_stream_used_in_the_wrong_direction_is_a_bad_descriptor() {
     }
     assert_eq!(scratch.read("note"), "text");
 }
+
+#[test]
+fn rep_gives_what_joining_gives() {
+    let code = "for count = 0, 70 do
+          for _, text in ipairs{ '', 'a', 'abc', ('0123456789'):gsub('.', '%0%0%0%0') .. '' } do
+            for _, between in ipairs{ '', '-', ', ' } do
+              local all = {}
+              for i = 1, count do all[i] = text end
+              assert(text:rep(count, between) == table.concat(all, between))
+            end
+          end
+        end";
+    Scratch::new().eval(&[], code).ok();
+}

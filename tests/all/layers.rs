@@ -19,7 +19,7 @@ const LAYERS: [&[&str]; 7] = [
 ];
 const FEATURES: usize = 5;
 /// What features may import by path, besides the public modules.
-const SHARED_WITH_FEATURES: &str = "plumbing";
+const SHARED_WITH_FEATURES: [&str; 2] = ["hosting", "plumbing"];
 
 /// The ways round the gate. A capability has to take a permit instead.
 const AMBIENT_AUTHORITY: [&str; 14] = [
@@ -104,7 +104,7 @@ fn violations(name: &str, code: &str) -> Vec<String> {
         None => layer >= FEATURES,
         Some(below) if layer >= FEATURES => {
             let is_public = lib.contains(&format!("pub mod {target};"));
-            below < layer && (is_public || target == SHARED_WITH_FEATURES)
+            below < layer && (is_public || SHARED_WITH_FEATURES.contains(&&**target))
         }
         Some(other) => {
             other < layer

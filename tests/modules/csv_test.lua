@@ -26,6 +26,17 @@ function tests.quotes_hold_separators_quotes_and_line_breaks()
   check.json(csv.decode('"a,b,c";d\n1,5;2\n'), '[{"a,b,c":"1,5","d":"2"}]')
 end
 
+function tests.the_separator_is_the_one_that_parts_every_line_alike()
+  check.json(csv.decode("a;b, c, d\nx;1,5\n"), '[{"a":"x","b, c, d":"1,5"}]')
+  check.raises("could be `,` or `;`; give `separator`", csv.decode, "Name;Preis, netto\nTee;1,50\n")
+  check.raises("give `separator`", csv.decode, "1,5;2,5\n3,5;4,5\n", { header = false })
+end
+
+function tests.an_empty_cell_in_a_single_column_reads_back()
+  local rows = { { a = "x" }, { a = "" }, { a = " " } }
+  check.json(csv.decode(csv.encode(rows)), airsstack.json.encode(rows))
+end
+
 function tests.options_choose_the_separator_and_lists()
   check.json(csv.decode("a;b|c\n1;2|3", { separator = "|" }), '[{"a;b":"1;2","c":"3"}]')
   check.json(csv.decode("a,a\n1\n2,,3", { header = false }), '[["a","a"],["1"],["2","","3"]]')

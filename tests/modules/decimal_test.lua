@@ -44,4 +44,9 @@ function tests.bad_input_is_named()
   check.raises("`nearest` is not a mode", new(1).round, new(1), 0, "nearest")
 end
 
+function tests.places_that_do_not_fit_are_refused()
+  local amount = airsstack.decimal.new("12345.678")
+  check.raises("more than 28 digits", amount.round, amount, 28)
+end
+
 return tests

@@ -64,4 +64,8 @@ function tests.bad_input_is_named()
   check.raises("from 0 up", time.sleep, 0 / 0)
 end
 
+function tests.a_zone_in_the_text_comes_first()
+  check.equal(airsstack.time.parse("2024-01-01T09:00[Asia/Tokyo]", nil, "Europe/Berlin"), 1704067200)
+end
+
 return tests

@@ -36,4 +36,8 @@ function tests.bad_input_is_named()
   check.raises("`a` must be a string", url.encode_query, { a = print })
 end
 
+function tests.a_float_keeps_every_digit()
+  check.equal(airsstack.url.encode_query({ id = 123456789012345.0 }), "id=123456789012345.0")
+end
+
 return tests

@@ -56,10 +56,11 @@ unsafe extern "C" fn airsl_rename(source: *const c_char, target: *const c_char) 
 /// Non-zero on failure.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn airsl_tmpname(buffer: *mut u8, size: usize) -> c_int {
-    let Some(path) = files::temporary(false)
-        .ok()
-        .filter(|path| path.len() < size)
-    else {
+    let made = files::temporary(false).and_then(|path| match path.len() < size {
+        true => Ok(path),
+        false => Err(Failure::Invalid("its path is too long".into())),
+    });
+    let Some(path) = checked("os.tmpname", made) else {
         return 1;
     };
     let buffer = unsafe { slice::from_raw_parts_mut(buffer, size) };

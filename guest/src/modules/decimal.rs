@@ -103,6 +103,14 @@ pub fn as_text(lua: &Lua, value: Value) -> mlua::Result<Option<LuaString>> {
     }
 }
 
+/// As [`as_text`], but a float reads back as the same number, which Lua's 14 digits need not.
+pub fn as_exact_text(lua: &Lua, value: Value) -> mlua::Result<Option<LuaString>> {
+    match value {
+        Value::Number(float) => lua.create_string(format!("{float:?}")).map(Some),
+        other => as_text(lua, other),
+    }
+}
+
 fn operands(lua: &Lua, (a, b): (Value, Value)) -> mlua::Result<(Decimal, Decimal)> {
     Ok((read(lua, "decimal", &a)?, read(lua, "decimal", &b)?))
 }
@@ -170,5 +178,10 @@ fn round(
     };
     let mut rounded = decimal.round_dp_with_strategy(places, strategy);
     rounded.rescale(places);
-    Ok(Amount(rounded))
+    match rounded.scale() == places {
+        true => Ok(Amount(rounded)),
+        false => Err(error(format!(
+            "decimal:round: with {places} places, it would have more than 28 digits"
+        ))),
+    }
 }

@@ -1,4 +1,4 @@
-use mlua::Lua;
+use mlua::{Lua, LuaString};
 
 use super::Module;
 use crate::failure::Raise;
@@ -18,7 +18,11 @@ pub fn install(env: &Module) -> mlua::Result<()> {
 }
 
 /// `os.getenv`, which needs the same grant and does not see the overlay.
-pub fn os_getenv(_: &Lua, name: String) -> mlua::Result<Option<String>> {
+pub fn os_getenv(_: &Lua, name: LuaString) -> mlua::Result<Option<String>> {
+    // The host takes a variable that is not UTF-8 to be unset.
+    let Ok(name) = name.to_str() else {
+        return Ok(None);
+    };
     match variables::get(&name, false) {
         // Libraries look for optional variables as they load. The host has audited the refusal.
         Err(Failure::Denied(_)) if features().standalone => Ok(None),

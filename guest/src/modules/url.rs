@@ -106,7 +106,7 @@ pub(super) fn encode_query(lua: &Lua, fields: Table) -> mlua::Result<LuaString> 
         let mut push = |value: Value| {
             let value = match value {
                 Value::Boolean(flag) => Some(lua.create_string(flag.to_string())?),
-                other => decimal::as_text(lua, other)?,
+                other => decimal::as_exact_text(lua, other)?,
             };
             let value = value.ok_or_else(|| not_a_field(&name))?;
             if !text.is_empty() {

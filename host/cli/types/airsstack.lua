@@ -44,7 +44,7 @@
 ---@field json? any A value to send as JSON, in the place of `body`.
 ---@field timeout? number Seconds for the whole exchange; by default 30.
 ---@field redirects? boolean `false` gives a redirect as it is.
----@field save? string A writable file for the body of a 2xx response to replace.
+---@field save? string A writable file for the body to replace, if the status is from 200 to 203.
 
 ---@class airsstack.Response
 ---@field status integer

@@ -100,7 +100,8 @@ impl Gate {
     /// Waits for something outside the sandbox, until the deadline or a cancellation.
     pub async fn wait<T>(&self, future: impl Future<Output = T>) -> Result<T, Stop> {
         let (deadline, cancel) = {
-            let meter = self.meter();
+            let mut meter = self.meter();
+            meter.return_unburnt();
             (meter.deadline, meter.cancel.clone())
         };
         let expired = async {

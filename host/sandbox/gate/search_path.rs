@@ -89,9 +89,11 @@ impl Gate {
         if roots.is_empty() {
             return Ok(None);
         }
+        // Otherwise `elsewhere/../root/m.lua` would tell whether `elsewhere` exists.
         let is_visible = |path: &Path| {
             let is_near = |root: &PathBuf| path.starts_with(root) || root.starts_with(path);
-            self.is_visible(path) || roots.iter().any(is_near)
+            roots.iter().any(is_near)
+                || (!self.blueprint.policy.is_sealed() && self.is_visible(path))
         };
         let path = self.in_working_directory(path.as_ref());
         let real = match self.follow_among(&path, &is_visible) {

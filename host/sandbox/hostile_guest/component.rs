@@ -15,6 +15,8 @@ const RESULTS: usize = 256;
 const RESULT_BYTES: usize = 64;
 const TEXTS: usize = 64 << 10;
 const HEAP: usize = 256 << 10;
+/// The part of the heap that the host's own requests do not reach.
+const ZEROS: usize = HEAP + (16 << 10);
 pub const MEMORY_BYTES: usize = 1 << 20;
 
 /// One argument, as the canonical ABI flattens it.
@@ -25,7 +27,7 @@ pub enum Argument<'a> {
     Text(&'a [u8]),
     /// A list of one string.
     Words(&'a str),
-    /// A list of this many strings, each of which is the whole of the heap.
+    /// A list of this many strings, each of which is most of the heap.
     Aliases(usize),
 }
 
@@ -116,7 +118,7 @@ impl Guest {
                 Argument::Text(bytes) => values.extend(self.place(bytes)),
                 Argument::Aliases(count) => {
                     let element =
-                        [HEAP, MEMORY_BYTES - HEAP].map(|field| (field as u32).to_le_bytes());
+                        [ZEROS, MEMORY_BYTES - ZEROS].map(|field| (field as u32).to_le_bytes());
                     let list = element.as_flattened().repeat(count);
                     values.extend([self.place(&list)[0], count as i64]);
                 }

@@ -155,3 +155,22 @@ async fn a_dropped_call_pays_for_what_it_burnt_and_no_more() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_call_that_waits_keeps_no_fuel_from_the_others() {
+    let (door, account) = (Door::new(), FuelAccount::new(900_000));
+    let builder = Engine::builder()
+        .policy(Policy::pure())
+        .module(door.module());
+    let engine = || builder.clone().account(account.clone()).build().unwrap();
+    let (waiter, other) = (engine(), engine());
+    let waiting = Call::eval(&script("airsstack.door.wait()"));
+    let mut waiting = Box::pin(waiter.run_async(waiting));
+    door.hold(1, &mut waiting).await;
+    let meanwhile = other.run_async(Call::eval(&script("return 1"))).await;
+    door.open();
+    let waited = waiting.await;
+    let burnt = meanwhile.usage.fuel + waited.usage.fuel;
+    assert!(meanwhile.result.is_ok() && waited.result.is_ok());
+    assert_eq!(account.balance(), 900_000 - burnt);
+}

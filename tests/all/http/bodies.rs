@@ -54,7 +54,7 @@ fn a_download_may_be_larger_than_memory() {
     ];
     assert_eq!(
         printed(&scratch, &flags, &save(&server, "/zeros?3000000")),
-        "200\t3000000"
+        "200\t3000000\t"
     );
     assert!(scratch.read("out/file") == "\0".repeat(3_000_000));
 }
@@ -75,6 +75,15 @@ fn a_download_that_fails_leaves_the_old_file_and_nothing_else() {
         &scratch,
         &flags,
         &[(&save(&server, "/cut-gzip"), "not valid gzip")],
+    );
+    let url = server.url("/echo");
+    for part in ["method = 'HEAD'", "headers = { Range = 'bytes=2-' }"] {
+        let code = format!("http.request{{ url = '{url}', save = 'out/file', {part} }}");
+        raises(&scratch, &flags, &[(&code, "replaces the whole file")]);
+    }
+    assert_eq!(
+        printed(&scratch, &flags, &save(&server, "/empty")),
+        "204\tnil\t"
     );
     let too_large = [MODULES, &save(&server, "/zeros?3000000")].concat();
     scratch.eval(&flags, &too_large).fails(1, &["disk limit"]);

@@ -25,7 +25,14 @@ fn only_the_granted_methods_and_paths_are_sent() {
     let cases = [
         (&*send("/echo", "method = 'POST'"), "`POST 127.0.0.1"),
         (&send("/bytes", ""), "/bytes` is not granted"),
-        (&send("/echo", overridden), "is not granted"),
+        (
+            &send("/echo", overridden),
+            "with the header x-http-method-override` is not",
+        ),
+        (
+            &send("/echo/..%2fbytes", ""),
+            "with a path that may hide a ..` is not",
+        ),
         (&send("/302?/bytes", ""), "/bytes` is not granted"),
     ];
     raises(&scratch, &flags, &cases);

@@ -5,7 +5,9 @@ use crate::support::{Ran, Scratch, finish};
 
 fn through(proxy: &str, grant: &str, url: &str) -> Ran {
     let scratch = Scratch::new();
-    let code = format!("print(airsstack.http.request{{ url = '{url}' }}.status)");
+    let code = format!(
+        "print(airsstack.http.request{{ url = '{url}', headers = {{ ['Proxy-Authorization'] = 'mine' }} }}.status)"
+    );
     let mut command = scratch.command(&["run", "--allow-net", grant, "-e", &code]);
     finish(command.env("AIRSL_HTTP_PROXY", proxy), b"")
 }
@@ -39,4 +41,25 @@ fn a_proxy_that_cannot_be_used_is_not_gone_round_nor_shown() {
     let ran = through("user:word@proxy", &origin.address, &origin.url("/echo"));
     let ran = ran.fails(1, &["AIRSL_HTTP_PROXY"]);
     assert!(!ran.stderr.contains("word") && origin.seen().is_empty());
+}
+
+#[test]
+fn a_proxy_is_shown_no_secret() {
+    let (scratch, proxy, origin) = (Scratch::new(), Server::start(), Server::start());
+    let policy = format!(
+        "version = 1\n[capabilities.http]\nhosts = ['{0}']\n\
+         secrets = [{{ host = '{0}', header = 'Authorization', variable = 'TOKEN' }}]",
+        origin.address
+    );
+    scratch.write("policy.toml", policy);
+    let code = format!(
+        "airsstack.http.request{{ url = '{}' }}",
+        origin.url("/echo")
+    );
+    let mut command = scratch.command(&["run", "--policy=policy.toml", "-e", &code]);
+    command
+        .env("AIRSL_HTTP_PROXY", proxy.url(""))
+        .env("TOKEN", "t");
+    finish(&mut command, b"").fails(1, &["only over https"]);
+    assert!(proxy.seen().is_empty());
 }

@@ -10,6 +10,7 @@ mod process_table;
 mod properties;
 mod protected;
 mod soak;
+mod spelling;
 mod waiting;
 
 use std::process::{Child, Command};

@@ -4,14 +4,14 @@ use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::PathBuf;
 
-use airsl_wasm::{GrantSet, LanguageSurface, Policy, PolicyLoader, Script};
+use airsl_wasm::{GrantSet, Policy, PolicyLoader, Script};
 use proptest::prelude::*;
 
 use super::{engine, within};
 use crate::support::Scratch;
 
 const STAYS: [&str; 2] = ["denied", "has to stay where it is"];
-const FULL: &str = "version = 1\nlanguage = 'full'";
+const FULL: &str = "version = 1\nlanguage = 'full'\nlua.lfs = true";
 
 /// `t/out/box/in` leads to `secret`, which nothing grants.
 fn with_a_link_to_a_secret() -> Scratch {
@@ -107,6 +107,13 @@ fn a_tenant_cannot_rewrite_a_policy_or_a_ceiling() {
     for name in ["a", "b", "ceiling"] {
         scratch.write(&format!("etc/tenants/{name}.toml"), policy);
     }
+    scratch.write(
+        "etc/tenants/d.toml",
+        "version = 1\nextends = '../../plans/$TENANT.toml'",
+    );
+    scratch.write("plans/d.toml", "version = 1\nextends = 'not-yet.toml'");
+    scratch.write("plans/e.toml", "version = 1");
+    symlink("../../plans/e.toml", scratch.path("etc/tenants/e.toml")).unwrap();
     scratch.write("new", "");
     let run = |call: &str| {
         scratch.eval(
@@ -124,6 +131,10 @@ fn a_tenant_cannot_rewrite_a_policy_or_a_ceiling() {
         "rename('new', 'base/all.toml')",
         "rename('etc', 'other')",
         "remove_dir('base')",
+        "write('plans/d.toml', '')",
+        "write('plans/not-yet.toml', '')",
+        "write('plans/e.toml', '')",
+        "rename('plans', 'other')",
     ] {
         run(call).fails(1, &["denied", "the host's own data"]);
     }
@@ -165,7 +176,7 @@ const PLACES: [&str; 14] = [
     "t/dangling/b",
     "t/b/../c/b",
 ];
-const OPERATIONS: [&str; 10] = [
+const OPERATIONS: [&str; 15] = [
     "fs.mkdir(a)",
     "fs.write(a, 'x')",
     "fs.atomic_write(a, 'x')",
@@ -176,6 +187,11 @@ const OPERATIONS: [&str; 10] = [
     "assert(os.remove(a))",
     "assert(os.rename(a, b))",
     "assert(io.open(a, 'w')):close()",
+    "assert(lfs.mkdir(a))",
+    "assert(lfs.rmdir(a))",
+    "assert(lfs.chdir(a)) assert(os.rename('../b', b))",
+    "assert(lfs.link(a, b, true))",
+    "assert(lfs.link(a, b))",
 ];
 
 fn with_links() -> Scratch {
@@ -219,7 +235,7 @@ fn check_steps(scratch: &Scratch, policy: Policy, steps: &[Step]) -> usize {
     let mut succeeded = 0;
     for &(operation, a, b) in steps {
         let code = format!(
-            "local fs, a, b = airsstack.fs, arg[1], arg[2] {}",
+            "local fs, lfs, a, b = airsstack.fs, require 'lfs', arg[1], arg[2] {}",
             OPERATIONS[operation]
         );
         let paths = [a, b].map(|place| scratch.path(PLACES[place]).to_str().unwrap().to_owned());
@@ -253,10 +269,14 @@ fn the_operations_of_the_property_do_succeed_where_no_link_is_in_the_way() {
         (8, c, b),
         (9, b, b),
         (7, b, b),
+        (10, b, b),
+        (12, b, c),
+        (11, c, c),
     ];
     assert_eq!(
         check_steps(&scratch, from_a_file(&scratch), &steps),
-        OPERATIONS.len()
+        // All but the two that make links.
+        OPERATIONS.len() - 2
     );
 }
 
@@ -273,7 +293,7 @@ proptest! {
     fn under_flags_no_operations_change_what_those_flags_grant(steps in steps()) {
         let scratch = with_links();
         let grants = PLACES.iter().fold(within(scratch.path("t")), |grants, place| grants.allow_read(scratch.path(place)));
-        let policy = Policy::confined().with_language(LanguageSurface::Full).with_grants(grants);
+        let policy = Policy::standard().with_grants(grants);
         check_steps(&scratch, policy, &steps);
     }
 }

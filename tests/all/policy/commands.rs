@@ -200,11 +200,11 @@ fn the_schema_has_the_formats_keys_and_allows_no_others() {
     };
     assert_eq!(
         keys(&schema),
-        "access capabilities extends language limits lua sealed version"
+        "access capabilities extends language limits lua sealed service version"
     );
     assert_eq!(
         keys(&schema["properties"]["capabilities"]),
-        "env fs http kv proc unrestricted"
+        "env fs http kv proc secrets unrestricted"
     );
     assert_eq!(
         keys(&schema["properties"]["limits"]),

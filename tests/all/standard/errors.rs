@@ -43,9 +43,9 @@ fn the_embedders_failure_is_a_kind_of_its_own() {
 }
 
 #[test]
-fn an_error_acts_as_its_text_on_every_surface() {
+fn an_error_acts_as_its_message_on_every_surface() {
     let code = "local _, err = pcall(env.get, 'HOME') if type(err) ~= 'userdata' then _, err = pcall(json.decode, '') end
-        local text = tostring(err)
+        local text = err.message
         print('a' .. err == 'a' .. text, err .. 1 == text .. 1, err .. err == text .. text,
           err:match('^[%w.]+') == text:match('^[%w.]+'), err:upper() == text:upper(), select('#', err:find('(n)(.)')),
           err.other, err[1], (pcall(function() return err .. nil end)))";
@@ -56,4 +56,13 @@ fn an_error_acts_as_its_text_on_every_surface() {
             "{preset}"
         );
     }
+}
+
+#[test]
+fn os_says_why_it_has_no_temporary_name_and_takes_any_bytes_for_a_variable() {
+    let code = r"print(os.getenv('\255'), select(2, pcall(os.tmpname)):match('denied'))";
+    assert_eq!(
+        printed(&Scratch::new(), &["--policy=standard"], code),
+        "nil\tdenied"
+    );
 }

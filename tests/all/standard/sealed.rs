@@ -201,3 +201,16 @@ fn arguments_cannot_unseal_a_script() {
         ])
         .ok();
 }
+
+#[test]
+fn sealing_does_not_bring_require_past_a_ceiling_that_has_none() {
+    let flags = [
+        "--policy=sealed",
+        "--ceiling=pure",
+        "--allow-access=require",
+    ];
+    Scratch::new()
+        .eval(&flags, "")
+        .fails(2, &["access = require"]);
+    Scratch::new().eval(&flags[..2], "").ok();
+}

@@ -107,6 +107,7 @@ async fn answer(request: Request, log: Arc<Mutex<Vec<Seen>>>, pair: Arc<Barrier>
         "/307" => redirect(307, query),
         "/loop" => redirect(302, "/loop"),
         "/leak" => redirect(302, &format!("/echo?{credential}")),
+        "/empty" => StatusCode::NO_CONTENT.into_response(),
         "/never" => std::future::pending().await,
         "/meet" => {
             pair.wait().await;

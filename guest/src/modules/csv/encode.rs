@@ -3,7 +3,7 @@
 use mlua::{Lua, LuaString, Table, Value};
 
 use super::MAX_COLUMNS;
-use super::records::USUAL_SEPARATORS;
+use super::guess::USUAL_SEPARATORS;
 use crate::failure::error;
 use crate::modules::decimal;
 use crate::modules::options::Options;
@@ -123,6 +123,7 @@ impl Writer<'_> {
         width: usize,
         cell_at: impl Fn(usize) -> mlua::Result<Value>,
     ) -> mlua::Result<()> {
+        let start = self.text.len();
         for at in 0..width {
             if at > 0 {
                 self.text.push(self.separator);
@@ -130,17 +131,20 @@ impl Writer<'_> {
             match cell_at(at)? {
                 value if value.is_nil() || value.is_null() => {}
                 Value::Boolean(flag) => self.cell(flag.to_string().as_bytes()),
-                // Lua's own 14 digits would not read back as the same number.
-                Value::Number(float) => self.cell(format!("{float:?}").as_bytes()),
                 value => {
                     let kind = value.type_name();
-                    let text = decimal::as_text(self.lua, value)?.ok_or_else(|| {
+                    let text = decimal::as_exact_text(self.lua, value)?.ok_or_else(|| {
                         fault(number, format_args!("cell {} is a {kind} value", at + 1))
                     })?;
                     self.cell(&text.as_bytes());
                 }
             }
             stop::check_room(self.text.len())?;
+        }
+        // It would be taken for a blank line.
+        if width == 1 && self.text[start..].trim_ascii().is_empty() {
+            self.text.insert(start, b'"');
+            self.text.push(b'"');
         }
         self.text.push(b'\n');
         Ok(())

@@ -1,6 +1,7 @@
 //! Comma-separated values, as spreadsheets save and open them.
 
 mod encode;
+mod guess;
 mod records;
 mod rows;
 mod simple_line;

@@ -3,13 +3,11 @@
 use csv_core::{ReadRecordResult, ReaderBuilder};
 use mlua::BorrowedBytes;
 
-use super::{MAX_COLUMNS, can_separate, simple_line};
+use super::{MAX_COLUMNS, can_separate, guess, simple_line};
 use crate::failure::{Raise, error};
 use crate::modules::lines::Reader;
 
 const MAX_RECORD_BYTES: usize = 4 << 20;
-/// The earlier of two that are as common wins.
-pub const USUAL_SEPARATORS: [u8; 3] = *b",;\t";
 
 pub enum Source {
     Text(BorrowedBytes),
@@ -78,9 +76,10 @@ impl Records {
         };
         records.refill()?;
         let announced = records.skip_preamble()?;
-        records.separator = separator
-            .or(announced)
-            .unwrap_or_else(|| likely_separator(records.rest()));
+        records.separator = match separator.or(announced) {
+            Some(known) => known,
+            None => guess::separator(records.rest()).map_err(|cause| records.fault(cause))?,
+        };
         records.parser = ReaderBuilder::new().delimiter(records.separator).build();
         // The parser would take its first input for the start of the file, and look for a mark.
         records
@@ -124,6 +123,7 @@ impl Records {
         while self.skip_line_breaks()? {
             self.line = self.next_line;
             self.cells.clear();
+            let starts_with_quote = self.rest().starts_with(b"\"");
             let end = simple_line::split(
                 self.source.chunk(),
                 self.at,
@@ -141,7 +141,8 @@ impl Records {
                     .iter()
                     .all(u8::is_ascii_whitespace)
             };
-            if !self.cells.iter().all(is_blank) {
+            // A lone `""` is how a file of one column writes an empty cell.
+            if !self.cells.iter().all(is_blank) || (starts_with_quote && self.cells.len() == 1) {
                 return Ok(true);
             }
         }
@@ -256,29 +257,4 @@ impl Records {
             }));
         Ok(())
     }
-}
-
-/// The one that the first line has most of, outside quotes.
-fn likely_separator(text: &[u8]) -> u8 {
-    let (mut counts, mut quoted, mut begun) = ([0_usize; 3], false, false);
-    for &byte in text {
-        match byte {
-            b'"' => quoted = !quoted,
-            _ if quoted => {}
-            b'\r' | b'\n' if begun => break,
-            b'\r' | b'\n' => counts = [0; 3],
-            _ => {
-                for (count, separator) in counts.iter_mut().zip(USUAL_SEPARATORS) {
-                    *count += usize::from(byte == separator);
-                }
-            }
-        }
-        begun |= !byte.is_ascii_whitespace();
-    }
-    let commonest = counts
-        .into_iter()
-        .zip(USUAL_SEPARATORS)
-        .rev()
-        .max_by_key(|&(count, _)| count);
-    commonest.map_or(b',', |(_, separator)| separator)
 }

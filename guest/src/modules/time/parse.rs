@@ -5,7 +5,7 @@ use std::fmt::Display;
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::fmt::strtime;
-use jiff::fmt::temporal::Pieces;
+use jiff::fmt::temporal::{Pieces, TimeZoneAnnotationKind};
 use mlua::{BorrowedStr, Lua};
 
 use super::calendar::Zone;
@@ -35,7 +35,12 @@ fn parse_standard(text: &str, zone: Option<&str>) -> mlua::Result<i64> {
     if zone.is_some() {
         let pieces = Pieces::parse(text)
             .map_err(|cause| unreadable(text, "an ISO 8601 date or time", cause))?;
-        if pieces.offset().is_none() && pieces.time_zone_annotation().is_none() {
+        let zone = match pieces.time_zone_annotation().map(|own| own.kind()) {
+            None => zone,
+            Some(TimeZoneAnnotationKind::Named(own)) => Some(own.as_str()),
+            Some(_) => None,
+        };
+        if pieces.offset().is_none() && zone.is_some() {
             let reading = DateTime::from_parts(pieces.date(), pieces.time().unwrap_or_default());
             return Zone::new(OPERATION, zone).instant(reading);
         }

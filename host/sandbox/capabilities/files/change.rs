@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use cap_std::fs::{DirBuilder, DirBuilderExt, OpenOptions, OpenOptionsExt};
 use rand::distr::{Alphanumeric, SampleString};
+use rustix::io::Errno;
 
 use super::open_file::{CHUNK_BYTES, OpenFile, check_room};
 use super::{Replacement, tree};
@@ -157,10 +158,13 @@ pub(super) async fn rename(
     let target = gate.permit_replacing("fs.rename", target, false).await?;
     gate.charge(DISK_CHANGE)?;
     charge_for_replacing(gate, target.is_empty())?;
-    let from = source
+    let (moved, from) = source
         .place()
-        .and_then(|from| from.metadata().map(|_| from))
+        .and_then(|from| Ok((from.metadata()?, from)))
         .map_err(|cause| Fault::io(source.path(), &cause))?;
+    if !moved.is_dir() && !target.takes_files() {
+        return Err(Fault::io(target.path(), &Errno::NOTDIR.into()));
+    }
     target
         .place()
         .and_then(|to| from.parent.rename(from.name, &to.parent, to.name))

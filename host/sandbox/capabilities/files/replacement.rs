@@ -43,7 +43,7 @@ impl Replacement {
         let (target, name) = (entry.place().map_err(failed)?, random_name(".airsl-"));
         let old = target.metadata().ok();
         // If the directory is a root, the temporary file would lie outside it.
-        if old.as_ref().is_some_and(|old| old.is_dir()) {
+        if old.as_ref().is_some_and(|old| old.is_dir()) || !entry.takes_files() {
             return Err(failed(Errno::ISDIR.into()));
         }
         let beside = Place {

@@ -59,7 +59,8 @@ pub(super) struct Body<'a> {
 
 /// Whether the body is gzip that can be undone. If so, the headers that describe that form go.
 pub(super) fn take_gzip_headers(response: &mut reqwest::Response) -> bool {
-    let coding = response.headers().get(CONTENT_ENCODING);
+    let mut codings = response.headers().get_all(CONTENT_ENCODING).iter();
+    let coding = codings.next().filter(|_| codings.next().is_none());
     let coding = coding.map(|coding| coding.as_bytes().trim_ascii().to_ascii_lowercase());
     // A part of a compressed body cannot be undone by itself.
     let is_gzip = matches!(coding.as_deref(), Some(b"gzip" | b"x-gzip"))

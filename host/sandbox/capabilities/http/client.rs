@@ -2,16 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::error::Error;
-use std::fmt::Display;
 use std::net::SocketAddr;
-use std::path::Path;
 use std::sync::Mutex;
 
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::{Client, Proxy, redirect};
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
-use url::Url;
 
 use crate::base::{lock, reactor, tls};
 use crate::sandbox::gate::network::Reachable;
@@ -70,16 +65,10 @@ pub(super) async fn for_target(
     Ok(clients.entry(key).or_insert(client).clone())
 }
 
-/// The errors reach the script, so they quote neither the proxy's URL nor the file's path.
 fn build(recipe: Recipe) -> Result<Client, String> {
-    let proxy = recipe
-        .transport
-        .proxy
-        .as_deref()
-        .map(proxy_url)
-        .transpose()?;
+    let proxy = recipe.transport.proxy_url()?;
     let uses_tls = recipe.encrypted || proxy.as_ref().is_some_and(|url| url.scheme() == "https");
-    let authorities = uses_tls.then(|| authorities(recipe.transport.authorities.as_deref()));
+    let authorities = uses_tls.then(|| recipe.transport.read_authorities());
     let builder = tls::http_client_trusting(authorities.transpose()?)
         .map_err(|cause| cause.to_string())?
         .user_agent(concat!("airsl-wasm/", env!("CARGO_PKG_VERSION")))
@@ -92,27 +81,6 @@ fn build(recipe: Recipe) -> Result<Client, String> {
         None => builder.dns_resolver(Pinned(recipe.addresses)).build(),
     };
     built.map_err(|cause| reason(&cause))
-}
-
-fn proxy_url(text: &str) -> Result<Url, &'static str> {
-    let url = Url::parse(text).ok();
-    url.filter(|url| matches!(url.scheme(), "http" | "https"))
-        .ok_or("the host's proxy (AIRSL_HTTP_PROXY) is not an http:// or https:// URL")
-}
-
-fn authorities(file: Option<&Path>) -> Result<Vec<CertificateDer<'static>>, String> {
-    let Some(file) = file else {
-        return Ok(Vec::new());
-    };
-    let unusable = |cause: &dyn Display| {
-        format!("cannot use the host's certificate authorities (AIRSL_CA_FILE): {cause}")
-    };
-    let text = std::fs::read_to_string(file).map_err(|cause| unusable(&cause))?;
-    let pem = text.trim_start_matches('\u{feff}').as_bytes();
-    match CertificateDer::pem_slice_iter(pem).collect::<Result<Vec<_>, _>>() {
-        Ok(found) if found.is_empty() => Err(unusable(&"the file holds no PEM certificate")),
-        found => found.map_err(|cause| unusable(&cause)),
-    }
 }
 
 /// The innermost cause. The outer ones say only that a request failed, and quote its URL.

@@ -7,7 +7,9 @@ mod outgoing;
 use std::time::Duration;
 
 use futures::future::try_join_all;
-use reqwest::header::{ACCEPT_ENCODING, HeaderMap, HeaderValue, LOCATION, RANGE};
+use reqwest::header::{
+    ACCEPT_ENCODING, HeaderMap, HeaderValue, LOCATION, PROXY_AUTHORIZATION, RANGE,
+};
 use tokio::sync::Semaphore;
 
 use self::body::{Body, Room};
@@ -51,6 +53,11 @@ async fn send(gate: &Gate, exchange: Exchange, room: &Room) -> Result<Response, 
     let first = outgoing.destination()?;
     // Before the request, which may change something that cannot be undone.
     let file = match &exchange.save_to {
+        Some(_) if !outgoing.asks_for_whole_body() => {
+            return Err(Fault::invalid(
+                "`save` replaces the whole file, so it cannot be used with HEAD or a Range header",
+            ));
+        }
         Some(path) => Some(Replacement::begin(gate, path, 0).await?),
         None => None,
     };
@@ -60,8 +67,8 @@ async fn send(gate: &Gate, exchange: Exchange, room: &Room) -> Result<Response, 
             follow(gate, outgoing, exchange.follow_redirects, &secrets).await?;
         let (status, is_gzip) = (response.status(), body::take_gzip_headers(&mut response));
         let headers = listed(gate, response.headers(), &secrets)?;
-        // A page that explains an error must not take the file's place.
-        let file = file.filter(|_| status.is_success());
+        // Neither a page that explains an error, nor nothing, nor a part may take the file's place.
+        let file = file.filter(|_| matches!(status.as_u16(), 200..=203));
         let body = Body::new(gate, last.destination(), &secrets, room, file);
         let (body, saved) = body.read(response, is_gzip).await?;
         Ok(Response {
@@ -119,7 +126,11 @@ async fn hop(
     let target = reachable.destination();
     let mut request = outgoing.to_request(reachable);
     secrets.attach(&mut request, reachable)?;
-    let headers = request.headers_mut();
+    let (headers, transport) = (request.headers_mut(), gate.blueprint.runtime.transport());
+    if transport.proxy.is_some() {
+        // It would take the place of the operator's.
+        headers.remove(PROXY_AUTHORIZATION);
+    }
     // A range counts the bytes of the compressed form, and a part of that cannot be undone.
     let coding = match headers.contains_key(RANGE) {
         true => "identity",
@@ -128,7 +139,7 @@ async fn hop(
     headers
         .entry(ACCEPT_ENCODING)
         .or_insert(HeaderValue::from_static(coding));
-    let client = client::for_target(reachable, gate.blueprint.runtime.transport()).await;
+    let client = client::for_target(reachable, transport).await;
     let sent = client
         .map_err(|cause| target.fault(cause))?
         .execute(request);

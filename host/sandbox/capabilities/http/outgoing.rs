@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use reqwest::Method;
-use reqwest::header::{CONTENT_LENGTH, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
+use reqwest::header::{CONTENT_LENGTH, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, RANGE};
 use url::Url;
 
 use crate::sandbox::Fault;
@@ -115,6 +115,10 @@ impl Outgoing {
 
     pub fn destination(&self) -> Result<Destination, Fault> {
         Destination::of(&self.method, &self.url, &self.headers)
+    }
+
+    pub fn asks_for_whole_body(&self) -> bool {
+        self.method != Method::HEAD && !self.headers.contains_key(RANGE)
     }
 
     pub fn body_length(&self) -> usize {

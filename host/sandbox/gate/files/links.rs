@@ -48,6 +48,7 @@ impl Need<'_> for Take {
     }
 
     fn into_permit(self, _: &Gate, _: Passed) -> Result<PathBuf, Fault> {
+        self.path.check_kind()?;
         Ok(self.path.0)
     }
 }
@@ -116,10 +117,12 @@ impl Gate {
                 .find(|link| link.starts_with(&path.0))
                 .cloned()
         };
+        let takes_files = !path.is_spelt_as_directory();
         let path = self.permit(operation, Take { path, link })?;
         Ok(Replaceable {
             path,
             with_contents,
+            takes_files,
         })
     }
 

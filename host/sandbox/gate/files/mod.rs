@@ -40,6 +40,7 @@ impl<'g> Need<'g> for Read {
     }
 
     fn into_permit(self, gate: &'g Gate, passed: Passed) -> Result<Self::Permit, Fault> {
+        self.0.check_kind()?;
         Ok(Readable::new(gate, self.0, passed))
     }
 }
@@ -56,7 +57,8 @@ impl Need<'_> for Write {
     }
 
     fn into_permit(self, _: &Gate, _: Passed) -> Result<Self::Permit, Fault> {
-        Ok(Writable(self.0.0))
+        self.0.check_kind()?;
+        Ok(Writable(self.0))
     }
 }
 
@@ -77,7 +79,7 @@ impl Need<'_> for WorkIn {
     fn into_permit(self, _: &Gate, _: Passed) -> Result<Self::Permit, Fault> {
         let path = self.0.0;
         // Otherwise a missing directory would read as a missing program.
-        path.read_dir().map_err(|cause| Fault::io(&path, &cause))?;
+        place::open_directory(&path).map_err(|cause| Fault::io(&path, &cause))?;
         Ok(WorkingDirectory(path))
     }
 }

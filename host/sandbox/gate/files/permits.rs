@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use cap_std::fs::{Dir, Metadata, OpenOptions};
 use rustix::fs::{AtFlags, Timestamps, utimensat};
+use rustix::io::Errno;
 
 use super::RealPath;
 use super::place::{self, Place};
@@ -57,37 +58,46 @@ impl<'g> Readable<'g> {
     }
 }
 
-pub(crate) struct Writable(pub(super) PathBuf);
+pub(crate) struct Writable(pub(super) RealPath);
 
 impl Writable {
     pub fn path(&self) -> &Path {
-        &self.0
+        &self.0.0
     }
 
     /// Opens it for writing as `options` say, and for reading too only if that has been permitted.
     pub fn open(&self, options: &mut OpenOptions, reading: Option<&Readable>) -> io::Result<File> {
-        let reads = reading.is_some_and(|readable| readable.path == self.0);
-        place::open_file(&self.0, options.read(reads))
+        self.check_could_be_file()?;
+        let reads = reading.is_some_and(|readable| readable.path == self.0.0);
+        place::open_file(&self.0.0, options.read(reads))
     }
 
     /// Makes a file, unless anything at all has its name.
     pub fn create_new(&self) -> io::Result<File> {
-        Place::of(&self.0)?.open(OpenOptions::new().write(true).create_new(true))
+        self.check_could_be_file()?;
+        Place::of(&self.0.0)?.open(OpenOptions::new().write(true).create_new(true))
+    }
+
+    fn check_could_be_file(&self) -> io::Result<()> {
+        match self.0.is_spelt_as_directory() {
+            true => Err(Errno::ISDIR.into()),
+            false => Ok(()),
+        }
     }
 
     /// Opens it as a directory, to make new entries in.
     pub fn open_directory(&self) -> io::Result<Dir> {
-        place::open_directory(&self.0)
+        place::open_directory(&self.0.0)
     }
 
     /// Makes a directory in one that is there already.
     pub fn make_directory(&self) -> io::Result<()> {
-        let place = Place::of(&self.0)?;
+        let place = Place::of(&self.0.0)?;
         place.parent.create_dir(place.name)
     }
 
     pub fn set_times(&self, times: &Timestamps) -> io::Result<()> {
-        let place = Place::of(&self.0)?;
+        let place = Place::of(&self.0.0)?;
         Ok(utimensat(
             &place.parent,
             place.name,
@@ -101,15 +111,15 @@ impl Writable {
         &self,
         create: impl FnMut(&Dir, &OsStr) -> io::Result<()>,
     ) -> io::Result<()> {
-        place::make_directories(&self.0, create).map(drop)
+        place::make_directories(&self.0.0, create).map(drop)
     }
 
     pub fn is_empty(&self) -> bool {
-        is_empty(&self.0)
+        is_empty(&self.0.0)
     }
 
     pub fn is_fifo(&self) -> bool {
-        let found = self.0.symlink_metadata();
+        let found = self.0.0.symlink_metadata();
         found.is_ok_and(|found| found.file_type().is_fifo())
     }
 }
@@ -118,11 +128,17 @@ impl Writable {
 pub(crate) struct Replaceable {
     pub(super) path: PathBuf,
     pub(super) with_contents: bool,
+    pub(super) takes_files: bool,
 }
 
 impl Replaceable {
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// Whether a file may be put in its place, which is not so if it was spelt as a directory.
+    pub fn takes_files(&self) -> bool {
+        self.takes_files
     }
 
     /// Whether all that is below it may go too.

@@ -30,7 +30,10 @@ impl Gate {
     pub(super) fn holder_denial(&self, path: &Path) -> Option<Denial> {
         self.deny_if(path, || {
             let mut fixed = self.fixed_paths().chain(self.tenants_directory());
+            let tenants = self.blueprint.policy.tenant_files();
+            let next = tenants.and_then(|files| files.real_paths().range(path.to_owned()..).next());
             fixed.any(|fixed| fixed.starts_with(path))
+                || next.is_some_and(|file| file.starts_with(path))
         })
     }
 
@@ -73,17 +76,18 @@ impl Gate {
     }
 
     fn tenants_directory(&self) -> Option<&PathBuf> {
-        self.blueprint.policy.sources()?.directory.as_ref()
+        Some(self.blueprint.policy.tenant_files()?.directory())
     }
 
     /// Tenants' data may lie in their directory, so only what would be read as a policy is kept.
     fn is_tenants_file(&self, path: &Path) -> bool {
-        let below = self
-            .tenants_directory()
-            .and_then(|top| path.strip_prefix(top).ok());
+        let Some(tenants) = self.blueprint.policy.tenant_files() else {
+            return false;
+        };
+        let below = path.strip_prefix(tenants.directory()).ok();
         let entry = below.and_then(|below| below.iter().next()).map(Path::new);
-        entry
-            .and_then(Path::extension)
-            .is_some_and(|kind| kind.eq_ignore_ascii_case("toml"))
+        let kind = entry.and_then(Path::extension);
+        kind.is_some_and(|kind| kind.eq_ignore_ascii_case("toml"))
+            || (path.ancestors()).any(|above| tenants.real_paths().contains(above))
     }
 }

@@ -1,9 +1,12 @@
 //! From a path as a script spelt it to the real path that is judged. Each look-up is paid for.
 
 use std::borrow::Cow;
+use std::fs::Metadata;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+
+use rustix::io::Errno;
 
 use crate::base::paths::{MAX_LINKS, names_descriptor, real_path};
 use crate::sandbox::wit::files::Links;
@@ -11,12 +14,34 @@ use crate::sandbox::{Fault, Gate, NAME_BYTE, SYSTEM_CALL, Stop, per};
 
 /// An absolute path with no `..` in it, and no symlink that leads anywhere before its last name.
 ///
-/// It gives no access by itself. Under a sealed policy it also keeps the script's spelling, which is
-/// all that a refusal shows; one that was not resolved at all is empty, and so lies in no root.
+/// It gives no access by itself. One that a sealed policy did not resolve at all is empty, and so lies
+/// in no root.
 #[derive(Clone)]
-pub(crate) struct RealPath(pub(in crate::sandbox::gate) PathBuf, Option<String>);
+pub(crate) struct RealPath(pub(in crate::sandbox::gate) PathBuf, Spelling);
+
+/// What matters of how the script wrote a path.
+#[derive(Clone, Default)]
+struct Spelling {
+    /// Kept under a sealed policy, where it is all that a refusal shows.
+    text: Option<String>,
+    /// It ended in `/` or `/.`, and so cannot name a file.
+    is_directory: bool,
+}
 
 impl RealPath {
+    pub(super) fn is_spelt_as_directory(&self) -> bool {
+        self.1.is_directory
+    }
+
+    /// Fails where a file is named as if it were a directory. For a path that has been permitted.
+    pub(in crate::sandbox::gate) fn check_kind(&self) -> Result<(), Fault> {
+        let is_file = |found: Metadata| !found.is_dir() && !found.is_symlink();
+        match self.1.is_directory && self.0.symlink_metadata().is_ok_and(is_file) {
+            true => Err(Fault::io(&self.0, &Errno::NOTDIR.into())),
+            false => Ok(()),
+        }
+    }
+
     pub(in crate::sandbox::gate) fn text(&self) -> Cow<'_, str> {
         match self.0.as_os_str().is_empty() {
             true => self.shown(),
@@ -27,6 +52,7 @@ impl RealPath {
     /// How a refusal names it to the script.
     pub(super) fn shown(&self) -> Cow<'_, str> {
         self.1
+            .text
             .as_deref()
             .map_or_else(|| self.0.to_string_lossy(), Cow::from)
     }
@@ -82,7 +108,7 @@ impl Gate {
                 .map_err(Unresolved::Budget)
         };
         match real_path(path, step, is_visible) {
-            Ok(real) => Ok(RealPath(real, None)),
+            Ok(real) => Ok(RealPath(real, Spelling::default())),
             Err(Unresolved::Budget(stop)) => Err(stop.into()),
             Err(Unresolved::Path(cause)) => Err(Fault::invalid(format!(
                 "cannot resolve `{}`: {cause}",
@@ -99,10 +125,10 @@ impl Gate {
     /// As [`resolve`](Self::resolve), but a symlink in the last place may itself be the subject.
     pub fn resolve_with(&self, spelt: &str, links: Links) -> Result<RealPath, Fault> {
         let path = self.in_working_directory(spelt.as_ref());
-        self.discreetly(spelt, || match (links, path.parent(), path.file_name()) {
+        self.as_spelt(spelt, || match (links, path.parent(), path.file_name()) {
             (Links::Keep, Some(parent), Some(name)) if !name.as_bytes().contains(&0) => {
                 let parent = self.follow_visible(Path::new(".").join(parent))?;
-                Ok(RealPath(parent.0.join(name), None))
+                Ok(RealPath(parent.0.join(name), parent.1))
             }
             _ => self.follow_visible(&path),
         })
@@ -110,7 +136,7 @@ impl Gate {
 
     /// As [`resolve`](Self::resolve), but a dangling link gives the place where a write would land.
     pub fn resolve_for_writing(&self, spelt: &str) -> Result<RealPath, Fault> {
-        self.discreetly(spelt, || {
+        self.as_spelt(spelt, || {
             let mut real = self.follow_visible(self.in_working_directory(spelt.as_ref()))?;
             for _ in 0..MAX_LINKS {
                 let (Ok(target), Some(parent)) = (real.0.read_link(), real.0.parent()) else {
@@ -126,19 +152,26 @@ impl Gate {
     }
 
     pub fn temporary_directory(&self) -> Result<RealPath, Fault> {
-        self.discreetly("$TMPDIR", || self.follow_visible(std::env::temp_dir()))
+        self.as_spelt("$TMPDIR", || self.follow_visible(std::env::temp_dir()))
     }
 
+    /// Resolves, and keeps the spelling.
+    ///
     /// Under a sealed policy, neither a refusal nor a failure to resolve may tell what is on disk.
-    fn discreetly(
+    fn as_spelt(
         &self,
         spelt: &str,
         resolve: impl FnOnce() -> Result<RealPath, Fault>,
     ) -> Result<RealPath, Fault> {
         let grants = self.grants();
+        let mut spelling = Spelling {
+            text: None,
+            is_directory: spelt.ends_with('/') || spelt.ends_with("/."),
+        };
         if !self.blueprint.policy.is_sealed() || grants.is_unrestricted() {
-            return resolve();
+            return Ok(RealPath(resolve()?.0, spelling));
         }
+        spelling.text = Some(spelt.into());
         let has_roots = grants
             .read_roots()
             .chain(grants.write_roots())
@@ -149,6 +182,6 @@ impl Gate {
             Some(Err(stop @ Fault::Stopped(_))) => return Err(stop),
             Some(Err(Fault::Failed(_))) | None => PathBuf::new(),
         };
-        Ok(RealPath(real, Some(spelt.into())))
+        Ok(RealPath(real, spelling))
     }
 }

@@ -18,7 +18,7 @@ use super::need::{Denial, Need, Passed};
 use super::{Fault, Gate};
 use crate::base::reactor;
 use crate::policy::parts::HTTP_HOSTS;
-use crate::policy::{GrantSet, HostPattern};
+use crate::policy::{GrantSet, HostPattern, may_climb};
 
 const OPERATION: &str = "http.request";
 /// The look-ups that one engine or plugin may have under way. A look-up holds a thread and cannot
@@ -47,8 +47,10 @@ pub(crate) struct Destination {
     url: Url,
     /// Every request to its host and port.
     origin: HostPattern,
-    /// This request alone, as far as its method and path can be relied on.
+    /// This request alone or, if there is a `doubt`, the same as `origin`.
     request: HostPattern,
+    /// Why a server may take it for a request with another method or path.
+    doubt: Option<String>,
     port: u16,
 }
 
@@ -57,6 +59,7 @@ pub(crate) struct Reachable {
     destination: Destination,
     /// Empty for a name that only the proxy can look up.
     addresses: Vec<SocketAddr>,
+    has_proxy: bool,
 }
 
 impl Destination {
@@ -70,15 +73,20 @@ impl Destination {
         };
         let origin = HostPattern::exactly(host, port);
         // Some servers read `_` in a header's name as `-`.
-        let overrides = |name: &HeaderName| OVERRIDES.contains(&&*name.as_str().replace('_', "-"));
-        let request = match headers.keys().any(overrides) {
-            true => origin.clone(),
-            false => origin.clone().for_request(method.as_str(), url.path()),
+        let overrides = |name: &&HeaderName| OVERRIDES.contains(&&*name.as_str().replace('_', "-"));
+        let doubt = match headers.keys().find(overrides) {
+            Some(name) => Some(format!("the header {name}")),
+            None => may_climb(url.path()).then(|| "a path that may hide a ..".into()),
+        };
+        let request = match doubt {
+            Some(_) => origin.clone(),
+            None => origin.clone().for_request(method.as_str(), url.path()),
         };
         Ok(Self {
             url: url.clone(),
             origin,
             request,
+            doubt,
             port,
         })
     }
@@ -89,18 +97,16 @@ impl Destination {
 }
 
 /// The part of a request that decides it: the method and path matter only where a grant is narrowed.
-struct Asked<'a>(&'a HostPattern);
+struct Asked<'a>(&'a HostPattern, Option<&'a str>);
 
 impl<'a> Asked<'a> {
-    fn new(
-        grants: &GrantSet,
-        Destination {
-            origin, request, ..
-        }: &'a Destination,
-    ) -> Self {
-        let is_narrowed =
-            !is_granted(grants, origin) && grants.hosts().any(|part| part.covers_origin(origin));
-        Self(if is_narrowed { request } else { origin })
+    fn new(grants: &GrantSet, to: &'a Destination) -> Self {
+        let is_narrowed = !is_granted(grants, &to.origin)
+            && grants.hosts().any(|part| part.covers_origin(&to.origin));
+        match is_narrowed {
+            true => Self(&to.request, to.doubt.as_deref()),
+            false => Self(&to.origin, None),
+        }
     }
 }
 
@@ -108,7 +114,8 @@ impl Need<'_> for Asked<'_> {
     type Permit = ();
 
     fn target(&self) -> Cow<'_, str> {
-        self.0.to_string().into()
+        let doubt = self.1.map(|doubt| format!(" with {doubt}"));
+        format!("{}{}", self.0, doubt.unwrap_or_default()).into()
     }
 
     fn denial(&self, gate: &Gate) -> Option<Denial> {
@@ -174,6 +181,7 @@ impl Gate {
         Ok(Reachable {
             destination,
             addresses,
+            has_proxy: self.has_proxy(),
         })
     }
 
@@ -231,10 +239,10 @@ impl Reachable {
         pattern.covers(&self.destination.request)
     }
 
-    /// Whether what is sent would cross the internet in the clear.
+    /// Whether what is sent would cross the internet, or reach a proxy, in the clear.
     pub(super) fn is_exposed(&self) -> bool {
         let mut addresses = self.addresses.iter().map(SocketAddr::ip);
-        !self.is_encrypted() && (self.addresses.is_empty() || addresses.any(is_public))
+        !self.is_encrypted() && (self.has_proxy || addresses.any(is_public))
     }
 }
 

@@ -74,9 +74,10 @@ fn a_url_is_judged_by_the_host_and_port_that_it_really_names() {
 #[test]
 fn a_path_covers_whole_segments_and_nothing_that_a_server_may_read_as_climbing() {
     let grants = granting(&["api.test/v1", "api.test/files/"]);
-    let passing = "/v1 /v1/ /v1/a?b=/.. /v1/a%2Fb /v2/../v1/a /files/a /v1/a..b /v1/.well-known";
+    let passing =
+        "/v1 /v1/ /v1/a?b=/.. /v1/a%2Fb /v2/../v1/a /files/a /v1/a..b /v1/.well-known /v1/100%25";
     let refused = "/ /v10 /V1 /files /v1/../v2 /v1/%2e%2e/v2 /v1/..%2Fv2 /v1/%2E.%5cv2 /v1/..;/v2
-        /v1/%252e%252e/v2 /v1/%25252e /v1\\..\\v2 //v1 /v1%2fa";
+        /v1/%252e%252e/v2 /v1/%25252e /v1/%%32%65%%32%65/v2 /v1/%u002e%u002e/v2 /v1\\..\\v2 //v1 /v1%2fa";
     for (paths, expected) in [(passing, true), (refused, false)] {
         for path in paths.split_whitespace() {
             let url = format!("https://api.test{path}");
