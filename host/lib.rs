@@ -28,7 +28,7 @@ mod sandbox;
 mod engine;
 
 mod extension;
-#[cfg(any(feature = "worker", feature = "service"))]
+#[cfg(any(feature = "worker", feature = "service", feature = "mcp"))]
 mod hosting;
 mod plumbing;
 pub mod portable;
@@ -38,6 +38,8 @@ pub mod replay;
 pub mod agents;
 #[cfg(feature = "events")]
 pub mod events;
+#[cfg(feature = "mcp")]
+pub mod mcp;
 #[cfg(feature = "service")]
 pub mod service;
 #[cfg(feature = "worker")]
@@ -52,7 +54,8 @@ pub use self::base::{
     PolicyError, Refusal, ResourceLimits, Result, ScriptError, Usage, Value, Values, Variadic,
 };
 pub use self::engine::{
-    Arguments, Call, Engine, EngineBuilder, HostModule, Lifetime, MODULES, NoPolicy, Plugin,
+    Arguments, Call, Engine, EngineBuilder, HostModule, LUA_ANNOTATIONS, Lifetime, MODULES,
+    NoPolicy, Plugin,
 };
 pub use self::extension::{
     Approver, Ceiling, DenyAll, Extension, ExtensionError, ExtensionHost, Load, LoadReport,
@@ -61,11 +64,11 @@ pub use self::extension::{
 pub use self::policy::{
     Access, ChildEnvironment, GrantSet, HostPattern, KvGrant, LanguageSurface, LoadedPolicy,
     LuaFeature, Policy, PolicyLearner, PolicyLoader, PolicyReview, PolicyWarning, SecretHeader,
-    SecretSource, ServiceLimits, Setting, TenantDirectory, units,
+    SecretSource, ServiceLimits, Setting, TenantDirectory, ToolPattern, units,
 };
 pub use self::sandbox::{
     FuelAccount, FuelGauge, HostContext, HostResult, OutputStream, Profile, Run, Runtime,
-    RuntimeBuilder, Script, Streams,
+    RuntimeBuilder, Script, Streams, ToolCall, Toolbox,
 };
 pub use self::store::kv;
 

@@ -7,6 +7,8 @@ use crate::language::Features;
 pub struct Options {
     /// Whether a nil from the host arrives as `json.null`.
     pub keep_nulls: bool,
+    /// Whether the root table has `tools`.
+    pub tools: bool,
     pub features: Features,
 }
 
@@ -16,6 +18,7 @@ impl Options {
         for name in names {
             match name.as_str() {
                 "keep-nulls" => options.keep_nulls = true,
+                "tools" => options.tools = true,
                 _ if options.features.enable(name) => {}
                 _ => return Err(format!("there is no option {}", quoted(name))),
             }

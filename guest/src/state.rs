@@ -89,11 +89,14 @@ pub fn configure(given: Settings, mut options: Options) -> mlua::Result<()> {
         .settings
         .set(given)
         .map_err(|_| failure::error("already configured"))?;
-    state.options.get_or_init(|| options);
+    let options = state.options.get_or_init(|| options);
     let (lua, settings) = (state.lua, settings());
     state.surfaces.choose(lua)?;
     for module in &features().omitted {
         state.root.raw_set(module.as_str(), Nil)?;
+    }
+    if options.tools {
+        modules::tools::install(lua, &state.root)?;
     }
     if !settings.functions.is_empty() {
         modules::embedder::install(lua, &state.root, &settings.functions)?;

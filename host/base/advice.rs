@@ -7,7 +7,7 @@ static FLAGS: OnceLock<&[(&str, &str)]> = OnceLock::new();
 /// Names this program's command-line flags, so that messages can advise them beside policy keys.
 ///
 /// Each pair is a setting and its flag. A setting is a key of a policy file, or one of `library`,
-/// `recording`, `tenant` and `variable`. A process has one command line, so the first call stands.
+/// `recording`, `servers`, `tenant` and `variable`. A process has one command line, so the first call stands.
 ///
 /// ```
 /// use airsl_wasm::{Engine, Policy, Script};

@@ -86,7 +86,7 @@ fn as_json<S: Serializer>(value: &Option<Value>, out: S) -> Result<S::Ok, S::Err
 }
 
 /// A report must be written whatever a script raises, and should lose none of it.
-struct JsonForm<'a>(&'a Value);
+pub(crate) struct JsonForm<'a>(pub &'a Value);
 
 impl Serialize for JsonForm<'_> {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {

@@ -5,7 +5,7 @@ mod audit;
 mod cancel;
 pub(crate) mod children;
 mod error;
-mod error_report;
+pub(crate) mod error_report;
 mod failure;
 mod frame;
 mod limits;

@@ -37,6 +37,19 @@ pub struct Flags {
     profile: Option<PathBuf>,
 }
 
+#[cfg(feature = "mcp")]
+impl Flags {
+    /// For a command that has only `--audit`.
+    pub fn auditing(audit: Option<PathBuf>) -> Self {
+        Self {
+            report: None,
+            stats: false,
+            audit,
+            profile: None,
+        }
+    }
+}
+
 struct Output<'a> {
     path: &'a Path,
     file: Arc<File>,

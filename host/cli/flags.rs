@@ -5,12 +5,13 @@ use std::time::Duration;
 
 use airsl_wasm::{
     Access, ChildEnvironment, Engine, EngineBuilder, HostPattern, KvGrant, Policy, PolicyLoader,
-    Runtime, Streams, units,
+    Runtime, Streams, ToolPattern, units,
 };
 use clap::ValueEnum;
 
 use crate::kv_server::{self, KvServer};
 use crate::terminal::Failure;
+use crate::tool_servers::ToolServers;
 
 /// The flag that the library's messages advise for each setting.
 pub const BY_SETTING: &[(&str, &str)] = &[
@@ -20,6 +21,7 @@ pub const BY_SETTING: &[(&str, &str)] = &[
     ("capabilities.proc.run", "--allow-exec"),
     ("capabilities.proc.child_env", "--child-env"),
     ("capabilities.http.hosts", "--allow-net"),
+    ("capabilities.tools.call", "--allow-tool"),
     ("capabilities.kv", "--kv"),
     ("access", "--allow-access"),
     ("limits.memory", "--memory-limit"),
@@ -30,6 +32,7 @@ pub const BY_SETTING: &[(&str, &str)] = &[
     ("limits.disk", "--disk-limit"),
     ("library", "--lib"),
     ("recording", "--record"),
+    ("servers", "--servers"),
     ("tenant", "--tenant"),
     ("variable", "--var"),
 ];
@@ -136,6 +139,12 @@ pub struct GrantFlags {
     /// Allow HTTP requests to a host, such as *.example.com:443, 10.0.0.0/8 or "GET api.example.com/v1"
     #[arg(long, value_name = "HOST[:PORT]")]
     allow_net: Vec<HostPattern>,
+    /// Allow calling a tool of --servers, such as github.get_issue or github.list_*
+    #[arg(long, value_name = "SERVER.TOOL")]
+    allow_tool: Vec<ToolPattern>,
+    /// An mcpServers file, whose tools can then be granted
+    #[arg(long, value_name = "FILE")]
+    servers: Option<PathBuf>,
     /// Give back to a sealed policy: stdin, stdout, stderr, clock, cwd, require or zones
     #[arg(long, value_name = "NAME")]
     allow_access: Vec<Access>,
@@ -171,17 +180,32 @@ pub struct LimitFlags {
 }
 
 impl PolicyFlags {
-    /// The policy and the ceiling, where they are named on the command line.
+    /// The policy, the ceiling and the servers, where they are named on the command line.
     pub fn files(&self) -> impl Iterator<Item = &Path> {
         let named = self.policy.iter().chain(&self.terms.tenancy.ceiling);
-        named.map(PathBuf::as_path)
+        named
+            .chain(&self.terms.grants.servers)
+            .map(PathBuf::as_path)
     }
 
     pub fn kv_server(&self) -> airsl_wasm::Result<KvServer> {
         self.terms.kv_server()
     }
 
+    pub fn tool_servers(&self) -> Result<ToolServers, Failure> {
+        self.terms.tool_servers()
+    }
+
+    #[cfg(feature = "mcp")]
+    pub fn tenancy(&self) -> &TenancyFlags {
+        &self.terms.tenancy
+    }
+
     pub fn resolve(&self) -> Result<Policy, Failure> {
+        self.resolve_or("confined")
+    }
+
+    pub fn resolve_or(&self, default_preset: &str) -> Result<Policy, Failure> {
         let tenancy = &self.terms.tenancy;
         let is_preset = |name: &Path| PRESETS.iter().any(|preset| name.as_os_str() == *preset);
         let source = match (tenancy.tenant_file()?, &self.policy) {
@@ -202,7 +226,7 @@ impl PolicyFlags {
                     "--policy-dir needs --tenant NAME, or --policy",
                 ));
             }
-            (None, preset) => preset.clone().unwrap_or("confined".into()),
+            (None, preset) => preset.clone().unwrap_or(default_preset.into()),
         };
         self.terms.load(&source)
     }
@@ -233,10 +257,15 @@ impl TermFlags {
         KvServer::new(self.grants.kv.as_deref())
     }
 
+    pub fn tool_servers(&self) -> Result<ToolServers, Failure> {
+        ToolServers::load(self.grants.servers.as_deref())
+    }
+
     /// A preset or a file with the flags on top, all under the ceilings.
     pub fn load(&self, source: &Path) -> Result<Policy, Failure> {
         // A bad URL is a fault of the command line, as a bad policy is.
         self.kv_server().map_err(Failure::usage)?;
+        self.tool_servers()?;
         let tenant = self.tenancy.tenant.as_deref();
         let overrides = |policy| self.limits.apply(self.grants.apply(policy, tenant));
         let loaded = self.tenancy.loader().load_with(source, overrides);
@@ -272,6 +301,11 @@ impl GrantFlags {
             .iter()
             .cloned()
             .fold(grants, |grants, hosts| grants.allow_net(hosts));
+        grants = self
+            .allow_tool
+            .iter()
+            .cloned()
+            .fold(grants, |grants, tools| grants.allow_tool(tools));
         if let Some(file) = &self.kv {
             let kv = grants.kv().cloned();
             let mut kv = kv.unwrap_or_else(|| KvGrant::new(tenant.unwrap_or("default")));

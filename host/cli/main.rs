@@ -13,10 +13,14 @@ mod events;
 mod ext;
 mod flags;
 mod kv_server;
+#[cfg(feature = "mcp")]
+mod mcp;
 mod outputs;
 mod pack;
 mod policy;
 mod profile;
+#[cfg(any(feature = "worker", feature = "mcp"))]
+mod protocol_streams;
 mod repl;
 mod replay;
 mod run;
@@ -26,6 +30,7 @@ mod serve;
 mod signals;
 mod terminal;
 mod test;
+mod tool_servers;
 mod types;
 #[cfg(feature = "worker")]
 mod worker;
@@ -67,6 +72,9 @@ enum Command {
     /// Serve tenants' scripts and plugins over HTTP
     #[cfg(feature = "service")]
     Serve(Box<serve::Args>),
+    /// Let a model run Lua, as an MCP server on stdin and stdout
+    #[cfg(feature = "mcp")]
+    Mcp(Box<mcp::Args>),
     /// Publish events and run their handlers
     #[cfg(feature = "events")]
     Events(Box<events::Args>),
@@ -107,6 +115,8 @@ fn main() -> ExitCode {
         Command::Ext(args) => ext::main(&args),
         #[cfg(feature = "service")]
         Command::Serve(args) => serve::main(*args),
+        #[cfg(feature = "mcp")]
+        Command::Mcp(args) => mcp::main(&args),
         #[cfg(feature = "events")]
         Command::Events(args) => events::main(&args),
         #[cfg(feature = "agents")]
@@ -118,5 +128,6 @@ fn main() -> ExitCode {
         Command::Types(args) => types::main(&args),
         Command::Completions(args) => completions::main(&args),
     };
+    tool_servers::ToolServers::close();
     finished.unwrap_or_else(Failure::report)
 }

@@ -56,6 +56,7 @@ pub fn main(args: &Args) -> Finished {
     }
     let mut builder = flags::engine(policy)?;
     builder = args.policy.kv_server()?.attach(builder);
+    builder = args.policy.tool_servers()?.attach(builder);
     builder = args
         .lib
         .iter()

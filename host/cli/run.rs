@@ -61,6 +61,7 @@ pub fn main(args: &Args) -> Finished {
     if !can_be_cancelled {
         signals::end_children_too(&policy)?;
     }
+    let tools = args.policy.tool_servers()?;
     let started = args.script().and_then(|script| {
         let builder = args
             .lib
@@ -68,7 +69,7 @@ pub fn main(args: &Args) -> Finished {
             .fold(repetition.engine(policy)?, |builder, directory| {
                 builder.library(directory)
             });
-        let builder = args.policy.kv_server()?.attach(builder);
+        let builder = args.policy.kv_server()?.attach(tools.attach(builder));
         Ok((accounting.attach(builder).build()?, script))
     });
     let cancel = can_be_cancelled

@@ -55,6 +55,9 @@ pub struct Args {
     /// Record calls, and keep each tenant's latest failed ones in DIR
     #[arg(long, value_name = "DIR")]
     record_dir: Option<PathBuf>,
+    /// An mcpServers file, whose tools a tenant's policy can grant
+    #[arg(long, value_name = "FILE")]
+    servers: Option<PathBuf>,
     /// What to log on stderr: off, error, warn, info, or debug for every call
     #[arg(long, value_name = "LEVEL", default_value = "info")]
     log_level: LevelFilter,
@@ -71,6 +74,7 @@ impl Args {
         settings.ceiling = self.ceiling;
         settings.variables = self.variables;
         settings.tls = self.tls_cert.zip(self.tls_key);
+        settings.servers_file = self.servers;
         settings.audit_file = self.audit;
         settings.recording_directory = self.record_dir;
         settings.memory_budget_bytes = self.memory_budget.unwrap_or(settings.memory_budget_bytes);

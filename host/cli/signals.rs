@@ -26,7 +26,8 @@ pub fn cancel_on_signal() -> io::Result<CancelToken> {
 /// A signal that is sent to this process alone does not reach its children.
 pub fn end_children_too(policy: &Policy) -> io::Result<()> {
     let grants = policy.grants();
-    if !grants.is_unrestricted() && grants.programs().next().is_none() {
+    let has_children = grants.programs().next().is_some() || grants.tools().next().is_some();
+    if !grants.is_unrestricted() && !has_children {
         return Ok(());
     }
     on_signals(&ending_signals(), |signal| {

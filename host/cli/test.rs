@@ -51,6 +51,7 @@ pub fn main(args: &Args) -> Finished {
             builder.library(directory)
         });
     let builder = args.policy.kv_server()?.attach(builder);
+    let builder = args.policy.tool_servers()?.attach(builder);
     let mut tally = Tally::default();
     for file in &files {
         run_file(

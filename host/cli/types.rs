@@ -6,8 +6,6 @@ use std::process::ExitCode;
 
 use crate::terminal::{Failure, Finished, say};
 
-const ANNOTATIONS: &str = include_str!("types/airsstack.lua");
-
 #[derive(clap::Args)]
 pub struct Args {
     /// The directory to write airsstack.lua in; add it to LuaLS's workspace.library
@@ -28,7 +26,7 @@ pub fn main(args: &Args) -> Finished {
         ));
     }
     fs::create_dir_all(&args.output)
-        .and_then(|()| fs::write(&path, ANNOTATIONS))
+        .and_then(|()| fs::write(&path, airsl_wasm::LUA_ANNOTATIONS))
         .map_err(|cause| failed(&cause))?;
     say(format!("wrote {}", path.display()))?;
     Ok(ExitCode::SUCCESS)

@@ -1,13 +1,12 @@
 //! `airsl-wasm worker`.
 
-use std::fs::File;
 use std::io;
-use std::os::fd::{AsFd, OwnedFd};
 use std::process::ExitCode;
 
 use airsl_wasm::units;
 use airsl_wasm::worker::{PROTOCOL, Worker};
 
+use crate::protocol_streams::take_streams;
 use crate::signals;
 use crate::terminal::{Failure, Finished};
 
@@ -46,14 +45,4 @@ pub fn main(args: &Args) -> Finished {
     airsl_wasm::kill_children();
     served?;
     Ok(ExitCode::SUCCESS)
-}
-
-/// Leaves `/dev/null` in their place, so that a script that may open `/dev/stdout` spoils no frame.
-fn take_streams() -> io::Result<(OwnedFd, OwnedFd)> {
-    let input = io::stdin().as_fd().try_clone_to_owned()?;
-    let output = io::stdout().as_fd().try_clone_to_owned()?;
-    let nothing = File::options().read(true).write(true).open("/dev/null")?;
-    rustix::stdio::dup2_stdin(&nothing)?;
-    rustix::stdio::dup2_stdout(&nothing)?;
-    Ok((input, output))
 }

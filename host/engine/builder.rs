@@ -12,7 +12,7 @@ use crate::policy::Policy;
 use crate::sandbox::journal::Journal;
 use crate::sandbox::{
     Additions, Blueprint, Determinism, FuelAccount, Options, OutputStream, Profile, Runtime,
-    Script, Streams, check_event_name,
+    Script, Streams, Toolbox, check_event_name,
 };
 use crate::store::kv::Store;
 
@@ -191,6 +191,12 @@ impl<P> EngineBuilder<P> {
         self
     }
 
+    /// Gives scripts the module `tools`. Each tool still needs a [grant](crate::GrantSet::allow_tool).
+    pub fn toolbox(mut self, toolbox: Arc<dyn Toolbox>) -> Self {
+        self.additions.toolbox = Some(toolbox);
+        self
+    }
+
     /// Fixes the clocks and randomness, so that the same input gives the same output and fuel.
     ///
     /// A [`runtime`](Self::runtime) that is given too must have
@@ -227,12 +233,12 @@ impl EngineBuilder {
         self.policy.limits()
     }
 
-    #[cfg(any(feature = "worker", feature = "service"))]
+    #[cfg(any(feature = "worker", feature = "service", feature = "mcp"))]
     pub(crate) fn chosen_policy(&self) -> &Policy {
         &self.policy
     }
 
-    #[cfg(any(feature = "worker", feature = "service"))]
+    #[cfg(any(feature = "worker", feature = "service", feature = "mcp"))]
     pub(crate) fn has_host_module(&self, name: &str) -> bool {
         let mut functions = self.additions.functions.keys();
         functions.any(|function| function.split('.').next() == Some(name))
@@ -298,7 +304,7 @@ fn modules_besides(kept: &[String]) -> Result<Vec<&'static str>> {
     Ok(MODULES.iter().copied().filter(is_omitted).collect())
 }
 
-fn check_identifier(name: &str) -> Result<()> {
+pub(crate) fn check_identifier(name: &str) -> Result<()> {
     let well_formed = name.starts_with(|c: char| !c.is_ascii_digit())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
     if well_formed && !LUA_KEYWORDS.contains(&name) {

@@ -13,6 +13,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::{Mutex, OwnedSemaphorePermit};
 
+#[cfg(feature = "mcp")]
+pub(crate) use self::builder::check_identifier;
 pub use self::builder::{EngineBuilder, NoPolicy};
 pub use self::call::{Arguments, Call};
 pub use self::host_module::HostModule;
@@ -28,6 +30,9 @@ pub const MODULES: &[&str] = &[
     "json", "path", "fs", "env", "proc", "regex", "hash", "time", "glob", "stdio", "hook", "ext",
     "base64", "http", "kv", "csv", "yaml", "toml", "decimal", "url", "random",
 ];
+
+/// The annotations of those modules, for the Lua language server.
+pub const LUA_ANNOTATIONS: &str = include_str!("airsstack.lua");
 
 /// A Lua state in a sandbox.
 ///

@@ -23,18 +23,7 @@ pub(crate) fn unbundle(
 ) -> Result<(EngineBuilder, Script)> {
     files.keys().try_for_each(|path| check_path(path))?;
     let mut entry = DEFAULT_ENTRY.to_owned();
-    if let Some(text) = files.get(Manifest::FILE) {
-        if text.len() > MAX_MANIFEST_BYTES {
-            let file = Manifest::FILE;
-            return Err(Error::Config(format!(
-                "{file} is larger than {MAX_MANIFEST_BYTES} bytes"
-            )));
-        }
-        let find_entry = |entry: &str| match files.contains_key(entry) {
-            true => Ok(entry.into()),
-            false => Err("is not among the files".into()),
-        };
-        let manifest = Manifest::parse(Path::new(""), text, variables, find_entry)?;
+    if let Some(manifest) = manifest_among(files, variables)? {
         let policy = negotiate(&manifest, &builder)?;
         builder = builder.policy(policy).with_manifest_in_memory();
         entry = manifest.entry().into();
@@ -57,6 +46,31 @@ pub(crate) fn unbundle(
         ))
     };
     Ok((builder, script(&entry).ok_or_else(missing)?))
+}
+
+pub(crate) fn manifest_among(
+    files: &BTreeMap<String, String>,
+    variables: &Variables,
+) -> Result<Option<Manifest>> {
+    let Some(text) = files.get(Manifest::FILE) else {
+        return Ok(None);
+    };
+    if text.len() > MAX_MANIFEST_BYTES {
+        let file = Manifest::FILE;
+        return Err(Error::Config(format!(
+            "{file} is larger than {MAX_MANIFEST_BYTES} bytes"
+        )));
+    }
+    let find_entry = |entry: &str| match files.contains_key(entry) {
+        true => Ok(entry.into()),
+        false => Err("is not among the files".into()),
+    };
+    Ok(Some(Manifest::parse(
+        Path::new(""),
+        text,
+        variables,
+        find_entry,
+    )?))
 }
 
 fn check_path(path: &str) -> Result<()> {

@@ -184,14 +184,7 @@ impl ExtensionHost {
     ///
     /// Files, and names that start with a dot, are passed over.
     pub fn load_dir(&self, parent: impl AsRef<Path>) -> io::Result<LoadReport> {
-        let mut directories = Vec::new();
-        for entry in std::fs::read_dir(parent)? {
-            let entry = entry?;
-            if entry.path().is_dir() && !entry.file_name().as_encoded_bytes().starts_with(b".") {
-                directories.push(entry.path());
-            }
-        }
-        directories.sort();
+        let directories = extensions_in(parent.as_ref())?;
         let loads = directories
             .into_iter()
             .map(|directory| (directory.clone(), self.load(directory)));
@@ -236,6 +229,19 @@ impl ExtensionHost {
         };
         futures::future::join_all(self.extensions().into_iter().map(send)).await
     }
+}
+
+/// The directories in `parent`, sorted, less those whose names start with a dot.
+pub(crate) fn extensions_in(parent: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut directories = Vec::new();
+    for entry in std::fs::read_dir(parent)? {
+        let entry = entry?;
+        if entry.path().is_dir() && !entry.file_name().as_encoded_bytes().starts_with(b".") {
+            directories.push(entry.path());
+        }
+    }
+    directories.sort();
+    Ok(directories)
 }
 
 fn find(extensions: &[Arc<Extension>], name: &str) -> Option<usize> {

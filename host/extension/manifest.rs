@@ -1,10 +1,11 @@
 //! `extension.toml`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Component, Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::{Map, Value};
 use toml::de::{DeTable, DeValue};
 
 use crate::base::PolicyError;
@@ -14,6 +15,7 @@ use crate::policy::parts::{Grant, Limit, Unit};
 use crate::policy::reader::{Reader, Variables};
 use crate::policy::vocabulary::{Capabilities, Features, Language, Limits};
 use crate::policy::{ChildEnvironment, LanguageSurface, LuaFeature};
+use crate::sandbox::check_event_name;
 
 const API: u32 = 1;
 const REQUIRED: &str = "capabilities";
@@ -30,6 +32,20 @@ struct ManifestFile {
     capabilities: Capabilities,
     #[serde(default)]
     limits: Limits,
+    #[serde(default)]
+    events: BTreeMap<String, DeclaredEvent>,
+}
+
+/// An event that the extension handles, described for a model.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+#[cfg_attr(not(feature = "mcp"), allow(dead_code))]
+pub(crate) struct DeclaredEvent {
+    pub description: Option<String>,
+    /// A JSON Schema of the payload.
+    pub input: Option<Map<String, Value>>,
+    /// A JSON Schema of the result.
+    pub output: Option<Map<String, Value>>,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -103,12 +119,14 @@ pub struct Manifest {
     /// Each with whether it is required; those that are come first.
     pub(super) wants: Vec<(Want, bool)>,
     pub(super) limits: Vec<(Limit, Option<u64>)>,
+    #[cfg_attr(not(feature = "mcp"), allow(dead_code))]
+    pub(crate) events: BTreeMap<String, DeclaredEvent>,
 }
 
 impl Manifest {
     pub(super) const FILE: &str = "extension.toml";
 
-    pub(super) fn read(directory: &Path, variables: &Variables) -> Result<Self, PolicyError> {
+    pub(crate) fn read(directory: &Path, variables: &Variables) -> Result<Self, PolicyError> {
         let path = directory.join(Self::FILE);
         // Opening a pipe would wait for ever.
         if path.exists() && !path.is_file() {
@@ -144,6 +162,7 @@ impl Manifest {
         table_at(&mut tree, REQUIRED).map(|table| table.remove("optional"));
         let file: ManifestFile = document.decode(tree)?;
         check_name(&document, &file.extension.name)?;
+        check_events(&document, &file.events)?;
         let entry_file = find_entry(&file.extension.entry).map_err(|reason| {
             document.invalid(
                 "extension.entry",
@@ -181,6 +200,7 @@ impl Manifest {
                 .collect(),
             limits: reader.limits(&file.limits)?,
             identity: file.extension,
+            events: file.events,
             directory: directory.into(),
             entry_file,
         })
@@ -227,7 +247,9 @@ fn take_modules(
     tree: &mut Tree,
     key: &str,
 ) -> Result<Vec<String>, PolicyError> {
-    const TABLES: [&str; 7] = ["fs", "proc", "env", "http", "kv", "secrets", "optional"];
+    const TABLES: [&str; 8] = [
+        "fs", "proc", "env", "http", "kv", "secrets", "tools", "optional",
+    ];
     let Some(table) = table_at(tree, key) else {
         return Ok(Vec::new());
     };
@@ -236,7 +258,8 @@ fn take_modules(
         let name: &str = name.get_ref();
         let invalid = |reason: String| Err(document.invalid(&format!("{key}.{name}"), reason));
         match (name, value.get_ref()) {
-            ("fs" | "proc" | "env", _) | ("http" | "kv" | "secrets", DeValue::Table(_)) => {}
+            ("fs" | "proc" | "env", _)
+            | ("http" | "kv" | "secrets" | "tools", DeValue::Table(_)) => {}
             ("optional", _) if key == REQUIRED => {}
             // The module is no use without a store, so this asks for one.
             ("kv", DeValue::Boolean(true)) => *value.get_mut() = DeValue::Table(DeTable::new()),
@@ -247,7 +270,7 @@ fn take_modules(
             _ => {
                 let others = TABLES.into_iter().filter(|table| *table != name);
                 return invalid(format!(
-                    "`{name}` must be `true` (a module presence assertion) or one of the fs, proc, env, http, kv and secrets tables{}",
+                    "`{name}` must be `true` (a module presence assertion) or one of the fs, proc, env, http, kv, secrets and tools tables{}",
                     suggestion(name, others)
                 ));
             }
@@ -323,6 +346,24 @@ fn check_name(document: &Document, name: &str) -> Result<(), PolicyError> {
         "extension.name",
         format!("invalid extension name `{name}`: {rule}"),
     ))
+}
+
+fn check_events(
+    document: &Document,
+    events: &BTreeMap<String, DeclaredEvent>,
+) -> Result<(), PolicyError> {
+    for (name, event) in events {
+        let key = format!("events.{name}");
+        check_event_name(name).map_err(|cause| document.fault(&key, cause.to_string()))?;
+        for (field, schema) in [("input", &event.input), ("output", &event.output)] {
+            let kind = schema.as_ref().and_then(|schema| schema.get("type"));
+            if kind.is_some_and(|kind| kind != "object") {
+                let reason = r#"its `type` must be "object""#;
+                return Err(document.invalid(&format!("{key}.{field}"), reason));
+            }
+        }
+    }
+    Ok(())
 }
 
 fn find_entry(directory: &Path, entry: &str) -> Result<PathBuf, String> {

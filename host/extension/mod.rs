@@ -7,17 +7,19 @@ mod error;
 mod host;
 mod loaded;
 mod manifest;
-#[cfg(any(feature = "worker", feature = "service"))]
+#[cfg(any(feature = "worker", feature = "service", feature = "mcp"))]
 mod narrow;
 mod negotiation;
 
 pub use self::approver::{Approver, DenyAll, ManifestApprover};
 #[cfg(feature = "service")]
-pub(crate) use self::bundle::unbundle;
+pub(crate) use self::bundle::{manifest_among, unbundle};
 pub use self::error::ExtensionError;
+#[cfg(feature = "mcp")]
+pub(crate) use self::host::extensions_in;
 pub use self::host::{ExtensionHost, LoadReport};
 pub use self::loaded::{Extension, Load};
 pub use self::manifest::Manifest;
-#[cfg(any(feature = "worker", feature = "service"))]
+#[cfg(any(feature = "worker", feature = "service", feature = "mcp"))]
 pub(crate) use self::narrow::narrow;
 pub use self::negotiation::{Ceiling, Negotiation, Requested, Verdict};

@@ -206,6 +206,7 @@ fn refusal(grant: &Grant, ceiling: &GrantSet) -> String {
         Grant::Program(_) => "not among the granted executables",
         Grant::Variable(_) | Grant::VariablePrefix(_) => "not among the granted variables",
         Grant::Host(_) => "not among the granted hosts",
+        Grant::Tool(_) => "not among the granted tools",
         Grant::Secret(_) | Grant::SigningKey(..) => "not among the granted secrets",
     };
     format!("{miss}: {}", grant.alternatives(ceiling))

@@ -1,18 +1,33 @@
-//! What the worker and the service share: a tenant's plugins, whatever they are made from.
+//! What the worker, the service and the MCP server share: a tenant's plugins, whatever they are made from.
 
 use std::path::PathBuf;
 
 use crate::base::{CancelToken, Result};
 use crate::engine::{Call, EngineBuilder, Lifetime, Plugin};
 use crate::extension;
+#[cfg(feature = "mcp")]
+pub(crate) use crate::extension::extensions_in;
 use crate::policy::reader::Variables;
 use crate::sandbox::{Run, Script};
 
 type LoadCall = Call<Option<Vec<String>>>;
 
+/// Adds a timeout and an output limit where there is none, for a host that others wait on.
+#[cfg(any(feature = "service", feature = "mcp"))]
+pub(crate) fn with_default_limits(policy: &crate::policy::Policy) -> crate::policy::Policy {
+    const TIMEOUT: std::time::Duration = std::time::Duration::from_secs(30);
+    const OUTPUT_BYTES: u64 = 1 << 20;
+    let limits = policy.limits();
+    let limits = limits
+        .with_timeout(limits.timeout().or(Some(TIMEOUT)))
+        .with_output(limits.output().or(Some(OUTPUT_BYTES)));
+    policy.clone().with_limits(limits)
+}
+
 /// What a plugin is made from.
 pub(crate) enum Code {
     /// It runs under the tenant's policy.
+    #[cfg_attr(not(feature = "worker"), allow(dead_code))]
     Script(Script),
     /// A directory with a manifest, which is negotiated with the tenant's policy as its ceiling.
     Extension(PathBuf),
@@ -61,6 +76,19 @@ impl Tenancy {
                 Plugin::load_async(builder, entry, lifetime).await
             }
             Err(error) => Run::refused(error, self.builder.limits()),
+        }
+    }
+
+    /// Reads the manifest of `code`, if it has one. Nothing is negotiated, and no Lua runs.
+    #[cfg(feature = "mcp")]
+    pub fn manifest(&self, code: &Code) -> Result<Option<extension::Manifest>> {
+        match code {
+            Code::Script(_) => Ok(None),
+            Code::Extension(directory) => {
+                Ok(Some(extension::Manifest::read(directory, &self.variables)?))
+            }
+            #[cfg(feature = "service")]
+            Code::Files(files) => extension::manifest_among(files, &self.variables),
         }
     }
 

@@ -6,3 +6,7 @@
 
 pub(crate) use crate::base::{lock, reactor, tls};
 pub(crate) use crate::store::database;
+#[cfg(feature = "mcp")]
+pub(crate) use crate::{
+    base::error_report::JsonForm, engine::check_identifier, policy::parts::Unit, sandbox::echo,
+};

@@ -5,7 +5,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use super::parts::Grant;
-use super::{HostPattern, Provenance, SecretHeader, SecretSource};
+use super::{HostPattern, Provenance, SecretHeader, SecretSource, ToolPattern};
 use crate::base::paths::Route;
 
 /// Roots, variables, programs, hosts and storage that a script may use. Everything else is refused.
@@ -19,6 +19,7 @@ pub struct GrantSet {
     env_prefixes: BTreeSet<String>,
     exec: BTreeSet<String>,
     hosts: BTreeSet<HostPattern>,
+    tools: BTreeSet<ToolPattern>,
     secrets: Vec<SecretHeader>,
     signing_keys: BTreeMap<String, SecretSource>,
     /// Secrets that the script may not use, and that must be kept from it all the same.
@@ -94,6 +95,12 @@ impl GrantSet {
         self
     }
 
+    /// Allows calling tools of the engine's [`Toolbox`](crate::Toolbox). A tool is itself not confined.
+    pub fn allow_tool(mut self, tools: ToolPattern) -> Self {
+        self.tools.insert(tools);
+        self
+    }
+
     /// Allows the `kv` module, replacing an earlier grant of it.
     pub fn allow_kv(self, kv: KvGrant) -> Self {
         Self {
@@ -148,6 +155,11 @@ impl GrantSet {
         keys.map(|(name, source)| (name.as_str(), source))
     }
 
+    /// The tools, sorted.
+    pub fn tools(&self) -> impl Iterator<Item = &ToolPattern> {
+        self.tools.iter()
+    }
+
     /// The grant of the `kv` module.
     pub fn kv(&self) -> Option<&KvGrant> {
         self.kv.as_ref()
@@ -164,6 +176,7 @@ impl GrantSet {
             Grant::VariablePrefix(prefix) => self.env_prefixes.extend([prefix]),
             Grant::SigningKey(name, source) => self.signing_keys.extend([(name, source)]),
             Grant::Host(host) => self.hosts.extend([host]),
+            Grant::Tool(tool) => self.tools.extend([tool]),
             Grant::Secret(secret) if self.secrets.contains(&secret) => {}
             Grant::Secret(secret) => self.secrets.push(secret),
         }
@@ -224,6 +237,16 @@ impl GrantSet {
             .any(|prefix| name.starts_with(prefix))
     }
 
+    /// Whether the tool is granted, by its name or by a pattern.
+    pub fn can_call_tool(&self, server: &str, tool: &str) -> bool {
+        let name = format!("{server}.{tool}");
+        self.unrestricted || self.tools().any(|granted| granted.matches(&name))
+    }
+
+    pub(crate) fn can_call_some_tool_of(&self, server: &str) -> bool {
+        self.unrestricted || self.tools().any(|granted| granted.reaches_server(server))
+    }
+
     pub(crate) fn can_run(&self, program: &str) -> bool {
         self.unrestricted || self.exec.contains(program)
     }
@@ -262,7 +285,7 @@ impl fmt::Display for GrantSet {
                 .iter()
                 .map(|root| format!("write {}", root.display())),
         );
-        let lists: [(&str, Vec<String>); 4] = [
+        let lists: [(&str, Vec<String>); 5] = [
             ("env", self.variable_patterns().collect()),
             ("exec", self.exec.iter().cloned().collect()),
             (
@@ -270,6 +293,7 @@ impl fmt::Display for GrantSet {
                 self.hosts.iter().map(HostPattern::to_string).collect(),
             ),
             ("secrets", self.signing_keys.keys().cloned().collect()),
+            ("tools", self.tools().map(ToolPattern::to_string).collect()),
         ];
         for (kind, names) in lists.iter().filter(|(_, names)| !names.is_empty()) {
             parts.push(format!("{kind} {}", names.join(",")));

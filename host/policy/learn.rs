@@ -12,7 +12,7 @@ use super::document::read_text;
 use super::hosts::Breadth;
 use super::parts::Unit;
 use super::reader::climbs;
-use super::{Access, HostPattern, PolicyError};
+use super::{Access, HostPattern, PolicyError, ToolPattern};
 use crate::base::text::is_unsafe;
 use crate::base::{AuditRecord, Usage};
 
@@ -38,6 +38,7 @@ pub struct PolicyLearner {
     variables: Targets<String>,
     programs: Targets<String>,
     hosts: Targets<String>,
+    tools: Targets<String>,
     uses_kv: bool,
     /// What a sealed policy refused.
     access: BTreeSet<Access>,
@@ -151,6 +152,14 @@ impl PolicyLearner {
             {
                 self.hosts.entry(target.into()).or_default()
             }
+            "tools.call"
+                if target
+                    .parse()
+                    .is_ok_and(|tool: ToolPattern| !tool.is_open_ended) =>
+            {
+                self.tools.entry(target.into()).or_default()
+            }
+            "tools.list" if !refused => return,
             "access" if let Ok(access) = target.parse::<Access>() => {
                 return self.access.extend([access]);
             }
@@ -192,6 +201,7 @@ impl PolicyLearner {
             ("env.read", self.variables.clone()),
             ("proc.run", self.programs.clone()),
             ("http.hosts", self.hosts.clone()),
+            ("tools.call", self.tools.clone()),
         ];
         if self.uses_kv || lists.iter().any(|(_, targets)| !targets.is_empty()) {
             text += "\n[capabilities]\n";

@@ -18,6 +18,7 @@ mod review;
 mod secrets;
 mod service;
 mod tenants;
+mod tools;
 pub mod units;
 pub(crate) mod vocabulary;
 
@@ -41,6 +42,7 @@ pub(crate) use self::secrets::Leak;
 pub use self::secrets::{SecretHeader, SecretSource};
 pub use self::service::ServiceLimits;
 pub use self::tenants::TenantDirectory;
+pub use self::tools::ToolPattern;
 use crate::base::{Excess, Origin, PolicyError, ResourceLimits};
 
 /// Which of Lua's own libraries a script sees. Each surface contains the one before it.

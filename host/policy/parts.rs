@@ -4,7 +4,9 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::{GrantSet, HostPattern, ResourceLimits, SecretHeader, SecretSource, units};
+use super::{
+    GrantSet, HostPattern, ResourceLimits, SecretHeader, SecretSource, ToolPattern, units,
+};
 
 pub(crate) const LANGUAGE: &str = "language";
 pub(crate) const SEALED: &str = "sealed";
@@ -16,6 +18,7 @@ pub(crate) const PROC_RUN: &str = "capabilities.proc.run";
 pub(crate) const ENV_READ: &str = "capabilities.env.read";
 pub(crate) const HTTP_HOSTS: &str = "capabilities.http.hosts";
 pub(crate) const SIGNING_KEYS: &str = "capabilities.secrets";
+pub(crate) const TOOLS_CALL: &str = "capabilities.tools.call";
 pub(crate) const KV: &str = "capabilities.kv";
 pub(crate) const CHILD_ENV: &str = "capabilities.proc.child_env";
 pub(crate) const KV_FILE: &str = "capabilities.kv.file";
@@ -33,6 +36,7 @@ pub(crate) enum Grant {
     Host(HostPattern),
     Secret(SecretHeader),
     SigningKey(String, SecretSource),
+    Tool(ToolPattern),
 }
 
 impl Grant {
@@ -48,6 +52,7 @@ impl Grant {
             .chain(grants.hosts().cloned().map(Self::Host))
             .chain(grants.secret_headers().cloned().map(Self::Secret))
             .chain(grants.signing_keys().map(key))
+            .chain(grants.tools().cloned().map(Self::Tool))
     }
 
     pub fn secret_source(&self) -> Option<SecretSource> {
@@ -67,6 +72,7 @@ impl Grant {
             Self::VariablePrefix(_) => "capabilities.env.prefixes",
             Self::SigningKey(..) => SIGNING_KEYS,
             Self::Host(_) => HTTP_HOSTS,
+            Self::Tool(_) => TOOLS_CALL,
             Self::Secret(_) => "capabilities.http.secrets",
         }
     }
@@ -80,6 +86,7 @@ impl Grant {
                 Self::Variable(name) => bound.can_use_variable(name),
                 Self::VariablePrefix(prefix) => bound.has_prefix_of(prefix),
                 Self::SigningKey(name, source) => bound.signing_key(name) == Some(source),
+                Self::Tool(tool) => bound.tools().any(|allowed| allowed.covers(tool)),
                 Self::Host(host) => bound.hosts().any(|allowed| allowed.covers(host)),
                 Self::Secret(secret) => bound.secret_headers().any(|allowed| {
                     allowed.host.covers(&secret.host)
@@ -115,6 +122,7 @@ impl Grant {
                 listed(Self::all_of(bound).filter(|grant| grant.key() == SIGNING_KEYS))
             }
             Self::Host(_) => listed(bound.hosts()),
+            Self::Tool(_) => listed(bound.tools()),
             Self::Secret(_) => listed(bound.secret_headers()),
         }
     }
@@ -126,6 +134,7 @@ impl fmt::Display for Grant {
             Self::Read(root) | Self::Write(root) => root.display().fmt(f),
             Self::Program(name) | Self::Variable(name) | Self::VariablePrefix(name) => name.fmt(f),
             Self::Host(host) => host.fmt(f),
+            Self::Tool(tool) => tool.fmt(f),
             Self::Secret(secret) => secret.fmt(f),
             Self::SigningKey(name, source) => write!(f, "{name}: <{source}>"),
         }

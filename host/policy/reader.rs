@@ -2,15 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
+use std::str::FromStr;
 
 use super::amount::Amount;
 use super::document::{Dialect, Document};
 use super::parts::{Grant, Limit, Unit};
 use super::vocabulary::{Capabilities, Limits, Secret};
-use super::{HostPattern, PolicyError, SecretHeader, SecretSource};
-use crate::base::advice;
+use super::{PolicyError, SecretHeader, SecretSource};
 use crate::base::paths::Route;
 use crate::base::suggestion;
+use crate::base::{Error, advice};
 
 /// Comparing two lists of hosts costs the product of their lengths.
 const LONGEST_LIST: usize = 4096;
@@ -40,9 +41,10 @@ impl Reader<'_> {
             env,
             proc,
             http,
+            tools,
             ..
         } = capabilities;
-        let lists: [(&str, &[String], Read); 6] = [
+        let lists: [(&str, &[String], Read); 7] = [
             ("fs.read", &fs.read, &|key, text| {
                 self.root(key, text).map(Grant::Read)
             }),
@@ -59,7 +61,10 @@ impl Reader<'_> {
                 self.prefix(key, text).map(Grant::VariablePrefix)
             }),
             ("http.hosts", &http.hosts, &|key, text| {
-                self.host(key, text).map(Grant::Host)
+                self.pattern(key, text).map(Grant::Host)
+            }),
+            ("tools.call", &tools.call, &|key, text| {
+                self.pattern(key, text).map(Grant::Tool)
             }),
         ];
         let mut grants = Vec::new();
@@ -224,7 +229,7 @@ impl Reader<'_> {
         }
     }
 
-    fn host(&self, key: &str, text: &str) -> Result<HostPattern, PolicyError> {
+    fn pattern<T: FromStr<Err = Error>>(&self, key: &str, text: &str) -> Result<T, PolicyError> {
         let parsed = self.name(key, text)?.parse();
         parsed.map_err(|cause| self.document.invalid(key, cause))
     }
@@ -238,7 +243,7 @@ impl Reader<'_> {
         if reqwest::header::HeaderValue::try_from(&secret.prefix).is_err() {
             return invalid("prefix", "a header cannot hold control characters");
         }
-        let host = self.host(&format!("{key}.host"), &secret.host)?;
+        let host = self.pattern(&format!("{key}.host"), &secret.host)?;
         let header = match source {
             SecretSource::Variable(name) => SecretHeader::new(host, &secret.header, name),
             SecretSource::File(file) => SecretHeader::from_file(host, &secret.header, file),

@@ -374,6 +374,10 @@ impl Reviewer {
                 "may reach {METADATA_SERVICE}, where cloud machines hand out their credentials"
             ));
         }
+        if matches!(grant, Grant::Tool(tools) if tools.to_string() == "*") {
+            concerns
+                .push("may call every tool of every server, including those added later".into());
+        }
         if let Grant::Program(program) = grant {
             if is_interpreter(program) {
                 concerns.push(format!(

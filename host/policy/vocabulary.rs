@@ -143,6 +143,7 @@ pub(crate) struct Capabilities {
     pub env: Environment,
     pub proc: Programs,
     pub http: Http,
+    pub tools: Tools,
     pub kv: Option<Storage>,
     /// Keys, by name, that hash.sign and hash.verify may use and the script never sees.
     pub secrets: BTreeMap<String, SigningKey>,
@@ -227,6 +228,14 @@ pub(crate) struct SigningKey {
     pub variable: Option<String>,
     /// Or else the file that holds it, outside every granted root.
     pub file: Option<String>,
+}
+
+/// The tools of the host's MCP servers, which are not themselves confined.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+pub(crate) struct Tools {
+    /// SERVER.TOOL, where a * at the end stands for any rest, such as "github.list_*".
+    pub call: Vec<String>,
 }
 
 /// The key-value store.

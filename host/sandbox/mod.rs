@@ -24,6 +24,7 @@ mod run;
 mod runtime;
 mod script;
 mod suspended;
+mod toolbox;
 mod transport;
 
 pub use self::account::{FuelAccount, FuelGauge};
@@ -32,6 +33,8 @@ pub(crate) use self::blueprint::{Blueprint, Options};
 pub use self::blueprint::{OutputStream, Streams};
 use self::cost::*;
 pub use self::determinism::Determinism;
+#[cfg(feature = "mcp")]
+pub(crate) use self::gate::secrets::echo;
 pub(crate) use self::gate::{Additions, Fault, Gate};
 use self::host::{Host, linker};
 pub(crate) use self::host_function::{
@@ -49,3 +52,4 @@ pub use self::runtime::{Runtime, RuntimeBuilder};
 pub(crate) use self::script::ROCKS;
 pub use self::script::Script;
 pub(crate) use self::suspended::Suspended;
+pub use self::toolbox::{ToolCall, Toolbox};

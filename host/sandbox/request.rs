@@ -128,6 +128,10 @@ pub(crate) fn options(blueprint: &Blueprint) -> Vec<String> {
     if blueprint.options.keep_nulls {
         names.push("keep-nulls".into());
     }
+    // With grants and no toolbox, a call gets an error that says what is missing.
+    if blueprint.rules.has_toolbox() || blueprint.policy.grants().tools().next().is_some() {
+        names.push("tools".into());
+    }
     names
 }
 

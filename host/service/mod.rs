@@ -18,6 +18,7 @@ mod calls;
 mod freshness;
 mod health;
 mod http;
+mod mcp;
 mod metrics;
 mod plugins;
 mod postgres;
@@ -40,12 +41,13 @@ use self::calls::Scheduler;
 use self::freshness::Freshness;
 use self::health::Health;
 use self::http::Listener;
+use self::mcp::Mcp;
 use self::metrics::Metrics;
 use self::plugins::Cache;
 pub use self::postgres::PostgresStore;
 pub use self::settings::Settings;
 use self::store::Store;
-use self::tenants::{Tenants, Watcher};
+use self::tenants::{Engines, Tenants, Watcher};
 use crate::plumbing::lock;
 use crate::{CancelToken, Error, Result};
 
@@ -73,6 +75,7 @@ struct State {
     freshness: Freshness,
     health: Health,
     metrics: Metrics,
+    mcp: Mcp,
 }
 
 impl Service {
@@ -85,7 +88,9 @@ impl Service {
         let store = Store::open(&settings.store)
             .await
             .map_err(|fault| Error::Config(fault.to_string()))?;
-        let watcher = Watcher::new(directory, &settings, &store, listener.address())?;
+        let mcp = Mcp::new(&settings)?;
+        let engines = Engines::new(&settings, &store, &mcp, listener.address())?;
+        let watcher = Watcher::new(directory, &settings, engines);
         let state = Arc::new(State {
             tenants: Tenants::default(),
             plugins: Cache::new(settings.memory_budget_bytes / 2),
@@ -97,6 +102,7 @@ impl Service {
             settings,
             store,
             tokens,
+            mcp,
         });
         Ok(Self {
             state,
@@ -157,6 +163,7 @@ impl Service {
         let _ = timeout(LAST_ANSWERS, state.scheduler.idle()).await;
         chores.shutdown().await;
         let closed = state.close_ledger().await;
+        state.mcp.close().await;
         closed.map_err(|fault| Error::Config(format!("the last fuel was not billed: {fault}")))
     }
 }

@@ -28,6 +28,8 @@ pub struct Settings {
     pub audit_file: Option<PathBuf>,
     /// Where recordings of the latest failed calls are kept. Default: calls are not recorded.
     pub recording_directory: Option<PathBuf>,
+    /// An `mcpServers` file, whose tools a tenant's policy can grant.
+    pub servers_file: Option<PathBuf>,
     /// Loaded plugins may fill half of this, and the rest is left for running calls. Default: 1 GiB.
     pub memory_budget_bytes: u64,
     /// The largest request. Default: 4 MiB.
@@ -51,6 +53,7 @@ impl Settings {
             tls: None,
             audit_file: None,
             recording_directory: None,
+            servers_file: None,
             memory_budget_bytes: 1 << 30,
             max_body_bytes: 4 << 20,
         }

@@ -14,7 +14,7 @@ const LAYERS: [&[&str]; 7] = [
     &["sandbox"],
     &["engine"],
     &["extension", "hosting", "plumbing", "portable", "replay"],
-    &["agents", "events", "service", "worker"],
+    &["agents", "events", "mcp", "service", "worker"],
     &["cli"],
 ];
 const FEATURES: usize = 5;
@@ -100,6 +100,8 @@ fn violations(name: &str, code: &str) -> Vec<String> {
     let layer = layer_of(folder).unwrap_or_else(|| panic!("`{name}` is in no layer"));
     let is_allowed = |target: &String| match layer_of(target) {
         _ if target == folder => true,
+        // The service offers the MCP server to its tenants.
+        _ if (folder, &**target) == ("service", "mcp") => true,
         // A name that `lib.rs` exports.
         None => layer >= FEATURES,
         Some(below) if layer >= FEATURES => {

@@ -16,6 +16,8 @@ mod kv;
 mod language;
 mod layers;
 mod limits;
+#[cfg(feature = "mcp")]
+mod mcp;
 mod module_functions;
 mod modules;
 mod policy;

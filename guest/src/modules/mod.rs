@@ -23,6 +23,7 @@ mod regex;
 mod stdio;
 mod time;
 mod toml;
+pub mod tools;
 mod url;
 mod yaml;
 

@@ -122,6 +122,18 @@ pub mod kv {
     }
 }
 
+pub mod tools {
+    use super::{Failure, refuse};
+
+    pub fn call(server: &str, _: &str, _: &[u8]) -> Result<Vec<u8>, Failure> {
+        refuse(server, "tools")
+    }
+
+    pub fn names(_: Option<&str>) -> Result<Vec<String>, Failure> {
+        Ok(Vec::new())
+    }
+}
+
 /// Samples are due by fuel, which only a host can read.
 pub mod profiler {
     pub fn due() -> bool {

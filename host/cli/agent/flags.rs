@@ -94,20 +94,27 @@ impl HostFlags {
         };
         let audit = self.audit.as_ref().map(open).transpose()?;
         let runtime = Runtime::builder().pooling(false).build()?;
-        let builder = AgentHost::builder(&self.workspace, policy)
+        let builder = AgentHost::builder(&self.workspace, policy.clone())
             .standard_tools()
             .observer(move |event| transcript::show(event, detail));
         let kv_server = self.policy.kv_server()?;
-        Ok(builder.engines(move |engine| {
+        let tools = self.policy.tool_servers()?;
+        let configure = move |engine| {
             // A broad read grant would otherwise cover this process's environment, and the key in it.
-            let engine = kv_server.attach(engine).runtime(&runtime).protect("/proc");
+            let engine = kv_server
+                .attach(tools.attach(engine))
+                .runtime(&runtime)
+                .protect("/proc");
             match audit.clone() {
                 Some((path, file)) => engine
                     .protect(path)
                     .audit(move |record| (&*file).write_all((record.to_json() + "\n").as_bytes())),
                 None => engine,
             }
-        }))
+        };
+        #[cfg(feature = "mcp")]
+        let builder = crate::mcp::agents::add_tools(builder, tools, policy, &configure)?;
+        Ok(builder.engines(configure))
     }
 }
 

@@ -77,15 +77,19 @@ pub struct BusFlags {
 impl BusFlags {
     pub fn limits(&self) -> Result<ResourceLimits, Failure> {
         let policy = self.policy.resolve()?;
-        if *policy.grants() != GrantSet::none() {
+        let tools = policy.grants().tools().cloned();
+        if *policy.grants() != tools.fold(GrantSet::none(), GrantSet::allow_tool) {
             let _ =
                 Failure::new("the policy's grants are not used: a handler has only `ctx`").report();
         }
         Ok(policy.limits())
     }
 
-    pub fn builder(&self, project: Project, store: Store) -> BusBuilder {
-        Bus::builder(project, store).retry_attempts(self.retry_attempts)
+    pub fn builder(&self, project: Project, store: Store) -> Result<BusBuilder, Failure> {
+        let bus = Bus::builder(project, store).retry_attempts(self.retry_attempts);
+        #[cfg(feature = "mcp")]
+        let bus = crate::mcp::events::capabilities(&self.policy)?(bus);
+        Ok(bus)
     }
 }
 

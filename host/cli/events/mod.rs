@@ -233,7 +233,7 @@ fn run(
     )?;
     let runtime = airsl_wasm::Runtime::builder().pooling(false).build()?;
     let bus = out.checked(
-        bus.builder(project, store)
+        bus.builder(project, store)?
             .limits(limits)
             .runtime(&runtime)
             .build(),
@@ -260,7 +260,7 @@ fn serve(place: &Place, out: show::Output, bus: &BusFlags, options: ServeOptions
     let (limits, stop) = (bus.limits()?, on_signal()?);
     let project = out.checked(Project::load(&place.project))?;
     let store = out.checked(place.store())?;
-    let bus = out.checked(bus.builder(project, store).limits(limits).build())?;
+    let bus = out.checked(bus.builder(project, store)?.limits(limits).build())?;
     let options = options.stop_with(&stop).observe(move |run| {
         if out.json || !run.is_handled() {
             // The run is in the store, so a closed stdout is no reason to stop serving.

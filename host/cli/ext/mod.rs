@@ -109,9 +109,9 @@ impl HostFlags {
         } else {
             Lifetime::Stateful
         };
-        let kv_server = self.terms.kv_server()?;
+        let (kv_server, tools) = (self.terms.kv_server()?, self.terms.tool_servers()?);
         Ok(host.lifetime(lifetime).configure(move |_, builder| {
-            kv_server.attach(builder.runtime(&runtime).streams(streams))
+            kv_server.attach(tools.attach(builder).runtime(&runtime).streams(streams))
         }))
     }
 }

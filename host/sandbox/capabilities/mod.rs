@@ -13,5 +13,6 @@ mod profiler;
 mod signing;
 pub(super) mod streams;
 mod time;
+mod tools;
 mod variables;
 pub(super) mod wasi;

@@ -18,6 +18,7 @@ mod rules;
 mod search_path;
 pub(super) mod secrets;
 pub(super) mod storage;
+pub(super) mod tools;
 pub(super) mod variables;
 
 use std::collections::VecDeque;

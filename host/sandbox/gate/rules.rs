@@ -11,7 +11,7 @@ use super::{network, secrets};
 use crate::base::paths::Route;
 use crate::base::{AuditSink, Result};
 use crate::policy::Policy;
-use crate::sandbox::{HostFunction, Script};
+use crate::sandbox::{HostFunction, Script, Toolbox};
 use crate::store::kv::{SqliteStore, Store};
 
 /// What an embedder gives a script, or keeps from it, outside the policy.
@@ -29,6 +29,7 @@ pub(crate) struct Additions {
     pub conceals_paths: bool,
     pub audit: Option<AuditSink>,
     pub kv_store: Option<Arc<dyn Store>>,
+    pub toolbox: Option<Arc<dyn Toolbox>>,
     /// Whether an extension's manifest has narrowed the policy.
     pub has_manifest: bool,
     /// The real path of that manifest, if it is a file.
@@ -45,7 +46,9 @@ pub(crate) struct Rules {
 
 impl Rules {
     pub fn new(policy: &Policy, mut added: Additions) -> Result<Self> {
-        added.protected.extend(secrets::guard(policy)?);
+        added
+            .protected
+            .extend(secrets::guard(policy, added.toolbox.as_deref())?);
 
         // A store's files hold other namespaces too.
         let file = policy.grants().kv().and_then(|kv| kv.file.as_ref());
@@ -71,6 +74,10 @@ impl Rules {
     /// Whether `require` has anywhere to look besides the script's own directory.
     pub fn has_modules(&self) -> bool {
         !self.added.lua_modules.is_empty() || !self.added.libraries.is_empty()
+    }
+
+    pub fn has_toolbox(&self) -> bool {
+        self.added.toolbox.is_some()
     }
 
     pub fn has_manifest(&self) -> bool {

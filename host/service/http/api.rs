@@ -42,6 +42,10 @@ pub struct Operation {
 }
 
 impl Operation {
+    fn tenant_path(&self) -> String {
+        format!("/v1/tenants/{{tenant}}{}", self.path)
+    }
+
     /// The input of the others is their query.
     pub(super) fn has_body(&self) -> bool {
         matches!(self.method, Method::POST | Method::PUT)
@@ -106,9 +110,23 @@ impl Api {
         O: Reply,
         F: Future<Output = Result<O, Refusal>> + Send + 'static,
     {
-        let path = format!("/v1/tenants/{{tenant}}{}", operation.path);
+        self.document
+            .add::<I, O>(&operation.tenant_path(), &operation);
+        self.of_tenant_unlisted(operation, handler);
+    }
+
+    /// As [`of_tenant`](Self::of_tenant), for another protocol, which the OpenAPI document leaves out.
+    pub fn of_tenant_unlisted<I, O, F>(
+        &mut self,
+        operation: Operation,
+        handler: fn(Context, I) -> F,
+    ) where
+        I: DeserializeOwned + Send + 'static,
+        O: IntoResponse,
+        F: Future<Output = Result<O, Refusal>> + Send + 'static,
+    {
+        let path = operation.tenant_path();
         let (access, has_body) = (operation.access, operation.has_body());
-        self.document.add::<I, O>(&path, &operation);
         self.route(&path, &operation, move |state, request| async move {
             let (mut head, body) = request.into_parts();
             let caller = caller(&state, &head.headers).await?;

@@ -8,24 +8,33 @@ use serde_json::Value;
 
 use self::cache::Loaded;
 pub use self::cache::{Cache, MOST_STATEFUL};
+use super::State;
 use super::calls::{Job, Purpose, Ran};
 use super::http::Refusal;
 use super::store::{Current, Fault, Lifetime, PluginKey, Source};
+use super::tenants::Tenant;
 use crate::hosting::{Code, Tenancy};
 use crate::replay::Recorder;
-use crate::{Call, Plugin, Run};
+use crate::{Call, EngineBuilder, Plugin, Run};
 
 /// A plugin that is not in memory is loaded again, which its tenant did not ask for. That is free up
 /// to this much fuel. Past it the call pays, or a tenant could compute for nothing.
 const FREE_RELOAD_FUEL: u64 = 10_000_000;
 
+impl State {
+    /// What loads the tenant's plugins, with the variables of their manifests.
+    pub fn tenancy(&self, tenant: &Tenant, builder: EngineBuilder) -> Tenancy {
+        let tenancy = Tenancy::new(builder).var("TENANT", &tenant.name);
+        let variables = self.settings.variables.iter();
+        variables.fold(tenancy, |tenancy, (name, value)| tenancy.var(name, value))
+    }
+}
+
 impl Job {
     async fn load(&mut self, source: &Source, free: u64) -> Run<Plugin> {
         // A stateful call could be replayed only after every call before it.
         let builder = self.builder(source.lifetime == Lifetime::Isolated);
-        let tenancy = Tenancy::new(builder).var("TENANT", &self.tenant.name);
-        let variables = self.state.settings.variables.iter();
-        let tenancy = variables.fold(tenancy, |tenancy, (name, value)| tenancy.var(name, value));
+        let tenancy = self.state.tenancy(&self.tenant, builder);
         let lifetime = match source.lifetime {
             Lifetime::Isolated => crate::Lifetime::Isolated,
             Lifetime::Stateful => crate::Lifetime::Stateful,

@@ -2,6 +2,7 @@
 
 mod account;
 mod calls;
+mod mcp;
 mod plugins;
 mod run;
 mod status;
@@ -28,6 +29,7 @@ pub fn router(state: &Arc<State>) -> Router {
     let document = Arc::new(OnceLock::new());
     run::add(&mut api);
     plugins::add(&mut api);
+    mcp::add(&mut api);
     account::add(&mut api);
     usage::add(&mut api);
     calls::add(&mut api);

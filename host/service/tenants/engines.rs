@@ -6,20 +6,18 @@ use std::net::SocketAddr;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
 use serde_json::json;
 
 use super::kv::Discreet;
+use crate::hosting::with_default_limits;
 use crate::kv::{self, SqliteStore};
 use crate::service::calls::{CallLabel, MOST_CALLS};
+use crate::service::mcp::{MOST_SESSIONS, Mcp};
 use crate::service::plugins::MOST_STATEFUL;
 use crate::service::store::Store;
 use crate::service::{Settings, cannot_use};
 use crate::{AuditRecord, Engine, EngineBuilder, NoPolicy, Policy, Result, Runtime};
-
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
-const DEFAULT_OUTPUT_BYTES: u64 = 1 << 20;
 
 tokio::task_local! {
     /// The call that is being polled. An audit sink belongs to a plugin, and has no other way to know.
@@ -34,10 +32,10 @@ pub struct Engines {
 }
 
 impl Engines {
-    pub fn new(settings: &Settings, store: &Store, address: SocketAddr) -> Result<Self> {
+    pub fn new(settings: &Settings, store: &Store, mcp: &Mcp, address: SocketAddr) -> Result<Self> {
         let runtime = Runtime::builder()
             // Any running call may be a script's own engine, or on a plugin that has been evicted.
-            .max_engines(MOST_STATEFUL + MOST_CALLS)
+            .max_engines(MOST_STATEFUL + MOST_CALLS + MOST_SESSIONS)
             .max_isolated_calls(MOST_CALLS)
             .build()?;
         let mut base = Engine::builder()
@@ -47,6 +45,9 @@ impl Engines {
             .protect_address(address)
             // It shows this process's memory, environment, command line and open files.
             .protect("/proc");
+        if let Some(servers) = &mcp.settings.servers {
+            base = servers.attach(base);
+        }
         if let Some(path) = &settings.audit_file {
             let file = File::options()
                 .create(true)
@@ -68,11 +69,7 @@ impl Engines {
     }
 
     pub fn builder(&self, policy: &Policy, protected: &[PathBuf]) -> EngineBuilder {
-        let limits = policy.limits();
-        let limits = limits
-            .with_timeout(limits.timeout().or(Some(DEFAULT_TIMEOUT)))
-            .with_output(limits.output().or(Some(DEFAULT_OUTPUT_BYTES)));
-        let builder = self.base.clone().policy(policy.clone().with_limits(limits));
+        let builder = self.base.clone().policy(with_default_limits(policy));
         let builder = protected.iter().fold(builder, EngineBuilder::protect);
         match policy.grants().kv().map(|kv| &kv.file) {
             Some(Some(file)) => {

@@ -12,7 +12,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex};
 
 pub use self::admission::{Admission, Seat};
-pub use self::engines::CALL;
+pub use self::engines::{CALL, Engines};
 pub use self::watcher::Watcher;
 use super::billing::Purse;
 use super::calls::{History, Pace};

@@ -1,7 +1,6 @@
 //! Reading the policies again when their files change.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::SocketAddr;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -11,7 +10,6 @@ use super::engines::Engines;
 use super::protection::PolicyFiles;
 use super::{Admission, Standing, Tenant, Terms};
 use crate::plumbing::reactor::off_executor;
-use crate::service::store::Store;
 use crate::service::{Settings, State, lock};
 use crate::{Policy, Result, TenantDirectory};
 
@@ -65,18 +63,17 @@ impl Watcher {
     pub fn new(
         (looks, directory): (Looks, TenantDirectory),
         settings: &Settings,
-        store: &Store,
-        address: SocketAddr,
-    ) -> Result<Self> {
-        Ok(Self {
+        engines: Engines,
+    ) -> Self {
+        Self {
             directory,
             path: settings.policy_directory.clone(),
-            engines: Engines::new(settings, store, address)?,
+            engines,
             files: Vec::new(),
             looks,
             reloaded: Instant::now(),
             faults: BTreeMap::new(),
-        })
+        }
     }
 
     pub async fn keep_watching(mut self, state: Arc<State>) {

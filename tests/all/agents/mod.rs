@@ -7,7 +7,7 @@ mod context;
 mod hooks;
 mod lua_library;
 mod schedule;
-mod server;
+pub mod server;
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};

@@ -204,7 +204,7 @@ fn the_schema_has_the_formats_keys_and_allows_no_others() {
     );
     assert_eq!(
         keys(&schema["properties"]["capabilities"]),
-        "env fs http kv proc secrets unrestricted"
+        "env fs http kv proc secrets tools unrestricted"
     );
     assert_eq!(
         keys(&schema["properties"]["limits"]),

@@ -29,4 +29,4 @@ mod plugins;
 mod policies;
 mod postgres_kv;
 mod postgres_replicas;
-mod rig;
+pub mod rig;

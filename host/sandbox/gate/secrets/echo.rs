@@ -7,7 +7,7 @@ type Escape = fn(char, &[u8]) -> Option<&[u8]>;
 const SPELLINGS: [&[Escape]; 4] = [&[], &[in_json], &[in_url], &[in_json, in_url]];
 
 /// How many bytes at the start of `text` spell `value`, in any letter case.
-pub(super) fn length(value: &str, text: &[u8]) -> Option<usize> {
+pub(crate) fn length(value: &str, text: &[u8]) -> Option<usize> {
     let (first, wanted) = (text.first()?, value.as_bytes().first()?);
     if !first.eq_ignore_ascii_case(wanted) && !b"%\\".contains(first) {
         return None;

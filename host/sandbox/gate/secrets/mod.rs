@@ -1,6 +1,6 @@
 //! Secrets: the host reads and uses them, and leaves a script no other way to them.
 
-mod echo;
+pub(crate) mod echo;
 mod headers;
 
 use std::borrow::Cow;
@@ -16,16 +16,18 @@ use crate::base::paths::Route;
 use crate::base::{Error, advice};
 use crate::policy::parts::{CHILD_ENV, SIGNING_KEYS};
 use crate::policy::{Leak, Policy, SecretSource};
-use crate::sandbox::{SYSTEM_CALL, Stop};
+use crate::sandbox::{SYSTEM_CALL, Stop, Toolbox};
 
 const MAX_FILE_BYTES: u64 = 16 * 1024;
 
 /// Refuses a policy that leaves another way to a secret, and gives the paths to protect.
 ///
 /// Unrestricted grants leave every way open.
-pub(super) fn guard(policy: &Policy) -> Result<Vec<Route>, Error> {
+pub(super) fn guard(policy: &Policy, toolbox: Option<&dyn Toolbox>) -> Result<Vec<Route>, Error> {
     let mut protected = Vec::new();
-    for source in policy.grants().secret_sources() {
+    let of_tools = toolbox.into_iter().flat_map(Toolbox::secret_variables);
+    let sources = policy.grants().secret_sources();
+    for source in sources.chain(of_tools.map(SecretSource::Variable)) {
         let leak = match policy.leak_of(&source) {
             Some(Leak::Unrestricted) => break,
             Some(Leak::GrantedVariable) => "is also granted to the script".into(),
