@@ -18,6 +18,7 @@
 //! ```
 
 mod client;
+mod empty_lists;
 pub(crate) mod server;
 
 pub use self::client::{GrantedTool, Servers};

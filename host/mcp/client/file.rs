@@ -7,9 +7,10 @@ use std::path::{Path, PathBuf};
 
 use reqwest::header::{HeaderName, HeaderValue};
 use serde::Deserialize;
+use serde_json::{Map, Value};
 use url::Url;
 
-use super::masks::Masks;
+use super::masks::{Masks, secrets_in};
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
 /// All that a server gets of the host's environment, unless the file asks for more.
@@ -21,7 +22,7 @@ pub const INHERITED: [&str; 8] = [
 #[serde(expecting = "an object with the key `mcpServers`")]
 struct ServersFile {
     #[serde(rename = "mcpServers", alias = "servers")]
-    servers: BTreeMap<String, Written>,
+    servers: BTreeMap<String, Map<String, Value>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -31,12 +32,12 @@ struct Written {
     transport: Option<String>,
     command: Option<String>,
     args: Vec<String>,
-    env: BTreeMap<String, String>,
+    /// Hosts also take numbers and booleans here.
+    env: BTreeMap<String, Value>,
     cwd: Option<String>,
     #[serde(alias = "serverUrl", alias = "httpUrl")]
     url: Option<String>,
     headers: BTreeMap<String, String>,
-    disabled: bool,
 }
 
 /// One server of the file.
@@ -44,7 +45,12 @@ pub struct Entry {
     /// Or why it cannot be used, which matters only to a script that calls it.
     pub launch: Result<Launch, String>,
     pub masks: Masks,
-    /// The host's variables that its credentials come from.
+}
+
+pub struct Contents {
+    /// The servers that are not disabled, by the names that scripts and grants use.
+    pub entries: BTreeMap<String, Entry>,
+    /// The host's variables that any server's credentials come from, whether or not it can start.
     pub variables: Vec<String>,
 }
 
@@ -62,15 +68,19 @@ pub enum Launch {
     },
 }
 
-/// The servers that are not disabled, by the names that scripts and grants use.
-pub fn read(path: &Path) -> Result<BTreeMap<String, Entry>, String> {
-    let mut entries = BTreeMap::new();
+pub fn read(path: &Path) -> Result<Contents, String> {
+    let (mut entries, mut variables) = (BTreeMap::new(), Vec::new());
     let directory = path.parent().unwrap_or(Path::new(""));
-    for (name, written) in parse(path)?.servers {
-        if written.disabled {
+    for (name, mut fields) in parse(path)?.servers {
+        fields.retain(|_, value| !value.is_null());
+        let fields = Value::Object(fields);
+        variables.extend(variables_in(&fields.to_string()));
+        if fields["disabled"] == true {
             continue;
         }
-        if written.command.is_some() == written.url.is_some() {
+        let written: Written = serde_path_to_error::deserialize(fields)
+            .map_err(|cause| format!("mcpServers.{name}.{cause}"))?;
+        if written.unsupported().is_none() && written.command.is_some() == written.url.is_some() {
             return Err(format!("`{name}` needs either `command` or `url`"));
         }
         // In a grant, a dot ends the server's name and a star starts a pattern.
@@ -79,13 +89,48 @@ pub fn read(path: &Path) -> Result<BTreeMap<String, Entry>, String> {
         let entry = Entry {
             launch: filler.launch(&written, directory),
             masks: Masks::new(filler.secrets),
-            variables: filler.variables,
         };
         if entries.insert(name.clone(), entry).is_some() {
             return Err(format!("two servers would have the name `{name}`"));
         }
     }
-    Ok(entries)
+    Ok(Contents { entries, variables })
+}
+
+impl Written {
+    fn unsupported(&self) -> Option<String> {
+        match self.transport.as_deref()? {
+            "sse" => Some("it uses the old SSE transport; give its streamable HTTP address".into()),
+            other if self.command.is_none() && self.url.is_none() && other != "stdio" => Some(
+                format!("it has the type `{other}`, and neither `command` nor `url`"),
+            ),
+            _ => None,
+        }
+    }
+}
+
+/// A variable's name, and its default.
+type Reference<'a> = (&'a str, Option<&'a str>);
+
+/// The first `${NAME}`, `${env:NAME}` or `${NAME:-default}`, with the text before and after it.
+fn first_reference(text: &str) -> Option<(&str, Reference<'_>, &str)> {
+    let (before, after) = text.split_once("${")?;
+    let (reference, rest) = after.split_once('}')?;
+    let (name, default) = match reference.split_once(":-") {
+        Some((name, default)) => (name, Some(default)),
+        None => (reference, None),
+    };
+    let name = name.strip_prefix("env:").unwrap_or(name);
+    Some((before, (name, default), rest))
+}
+
+fn variables_in(text: &str) -> Vec<String> {
+    let references = std::iter::successors(first_reference(text), |found| first_reference(found.2));
+    let names = references.map(|(_, (name, _), _)| name);
+    names
+        .filter(|name| !INHERITED.contains(name))
+        .map(String::from)
+        .collect()
 }
 
 fn parse(path: &Path) -> Result<ServersFile, String> {
@@ -106,27 +151,35 @@ fn parse(path: &Path) -> Result<ServersFile, String> {
 #[derive(Default)]
 struct Filler {
     secrets: Vec<String>,
-    variables: Vec<String>,
 }
 
 impl Filler {
     fn launch(&mut self, written: &Written, directory: &Path) -> Result<Launch, String> {
-        if written.transport.as_deref() == Some("sse") {
-            return Err("it uses the old SSE transport; give its streamable HTTP address".into());
+        if let Some(reason) = written.unsupported() {
+            return Err(reason);
         }
         if let Some(url) = &written.url {
             return self.http(url, &written.headers);
         }
         let mut env = BTreeMap::new();
         for (name, value) in &written.env {
-            let value = self.fill(value)?;
-            if !INHERITED.contains(&name.as_str()) {
-                self.secrets.push(value.clone());
-            }
+            let value = self.fill(&value.as_str().map_or_else(|| value.to_string(), Into::into))?;
+            self.secrets.extend(secrets_in(name, &value));
             env.insert(name.clone(), value);
         }
         let args = written.args.iter().map(|arg| self.fill(arg));
-        let args = args.collect::<Result<_, _>>()?;
+        let args: Vec<_> = args.collect::<Result<_, _>>()?;
+        let mut flag = "";
+        for arg in &args {
+            let joined = arg.split_once('=').filter(|(name, _)| !name.contains('/'));
+            let (name, value) = joined.unwrap_or((flag, arg));
+            self.secrets.extend(secrets_in(name, value));
+            flag = if arg.starts_with('-') && joined.is_none() {
+                arg
+            } else {
+                ""
+            };
+        }
         let cwd = written.cwd.as_ref().map(|cwd| self.fill(cwd)).transpose()?;
         Ok(Launch::Program {
             command: self.fill(written.command.as_deref().unwrap_or_default())?,
@@ -143,9 +196,7 @@ impl Filler {
             .ok_or("its `url` is not an http:// or https:// address")?;
         // Some services put the key in the address.
         self.secrets.push(url.to_string());
-        self.secrets.extend(url.password().map(String::from));
-        let query = url.query_pairs().map(|(_, value)| value.into_owned());
-        self.secrets.extend(query);
+        self.secrets.extend(secrets_in("", url.as_str()));
         let mut headers = HashMap::new();
         for (name, value) in written {
             let text = self.fill(value)?;
@@ -155,25 +206,16 @@ impl Filler {
                 .ok_or_else(|| format!("its header `{name}` is not valid"))?;
             value.set_sensitive(true);
             headers.insert(header, value);
-            // The part after `Bearer` may come back by itself.
-            let token = text.split_once(' ').map(|(_, token)| token.to_owned());
-            self.secrets.extend(token.into_iter().chain([text]));
+            self.secrets.extend(secrets_in(name, &text));
         }
         Ok(Launch::Http { url, headers })
     }
 
-    /// Takes `${NAME}`, `${env:NAME}` and `${NAME:-default}`.
     fn fill(&mut self, mut text: &str) -> Result<String, String> {
         let mut filled = String::new();
-        while let Some((before, after)) = text.split_once("${")
-            && let Some((reference, rest)) = after.split_once('}')
-        {
-            let (name, default) = match reference.split_once(":-") {
-                Some((name, default)) => (name, Some(default)),
-                None => (reference, None),
-            };
+        while let Some((before, (name, default), rest)) = first_reference(text) {
             filled += before;
-            filled += &self.variable(name.strip_prefix("env:").unwrap_or(name), default)?;
+            filled += &self.variable(name, default)?;
             text = rest;
         }
         Ok(filled + text)
@@ -182,7 +224,6 @@ impl Filler {
     fn variable(&mut self, name: &str, default: Option<&str>) -> Result<String, String> {
         let value = std::env::var(name).ok();
         if !INHERITED.contains(&name) {
-            self.variables.push(name.into());
             self.secrets.extend(value.clone());
         }
         value

@@ -37,13 +37,11 @@ impl Servers {
     /// Reads the file, and starts nothing.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        let entries = file::read(path).map_err(|reason| {
+        let file::Contents { entries, variables } = file::read(path).map_err(|reason| {
             let path = path.display();
             Error::Config(format!("cannot use the servers of `{path}`: {reason}"))
         })?;
         let children = TaskTracker::new();
-        let variables = entries.values().flat_map(|entry| &entry.variables);
-        let variables = variables.cloned().collect();
         let remotes = entries
             .into_iter()
             .map(|(name, entry)| (name, Remote::new(entry, &children)))

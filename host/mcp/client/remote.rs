@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use futures::FutureExt;
 use futures::future::{BoxFuture, Shared};
-use rmcp::model::{CallToolRequestParams, CallToolResult, JsonObject, Tool};
+use rmcp::model::{CallToolRequestParams, CallToolResult, Tool};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -14,6 +14,7 @@ use super::connection::{Connection, MAX_MESSAGE_BYTES};
 use super::file::{Entry, Launch};
 use super::masks::Masks;
 use crate::ToolCall;
+use crate::mcp::empty_lists;
 use crate::plumbing::{lock, reactor};
 
 /// For starting, and for listing. A first start often downloads the server.
@@ -83,8 +84,14 @@ impl Remote {
     pub async fn tools(&self) -> Result<Vec<Tool>, String> {
         let listed = async { patiently(self.connection().await?.list()).await };
         let tools = listed.await.map_err(|reason| self.masks.text(reason))?;
-        serde_json::from_value(self.masks.value(json!(tools)))
-            .map_err(|_| "the server's list of tools holds one of its secrets".into())
+        let masked = |tool: Tool| {
+            // The name has to match its grant.
+            let mut masked = self.masks.value(json!(tool));
+            masked["name"] = tool.name.into();
+            serde_json::from_value(masked)
+        };
+        let masked: Result<_, _> = tools.into_iter().map(masked).collect();
+        masked.map_err(|_| "the server's list of tools holds one of its secrets".into())
     }
 
     pub async fn call(&self, call: ToolCall) -> Result<Value, String> {
@@ -106,7 +113,7 @@ impl Remote {
         }
         let connection = self.connection().await?;
         if let Some(tool) = connection.tools.iter().find(|tool| tool.name == call.tool) {
-            mend_empty_lists(&mut call.arguments, &tool.input_schema);
+            empty_lists::mend(&mut call.arguments, &tool.input_schema);
         }
         let request = CallToolRequestParams::new(call.tool).with_arguments(call.arguments);
         let result = connection.client.call_tool(request).await;
@@ -123,24 +130,6 @@ impl Drop for Remote {
 async fn patiently<T>(work: impl Future<Output = Result<T, String>>) -> Result<T, String> {
     let ended = tokio::time::timeout(PATIENCE, work).await;
     ended.unwrap_or_else(|_| Err(format!("no answer came in {}s", PATIENCE.as_secs())))
-}
-
-/// Lua's `{}` is both an empty object and an empty list. The tool's schema says which is meant.
-fn mend_empty_lists(arguments: &mut JsonObject, schema: &JsonObject) {
-    let is_list = |schema: &Value| {
-        let mut choices = schema["anyOf"].as_array().into_iter().flatten();
-        schema["type"] == "array" || choices.any(|choice| choice["type"] == "array")
-    };
-    let properties = schema.get("properties").unwrap_or(&Value::Null);
-    for (name, value) in arguments {
-        match (&mut *value, &properties[name]) {
-            (Value::Object(fields), inner) if fields.is_empty() && is_list(inner) => {
-                *value = json!([]);
-            }
-            (Value::Object(fields), Value::Object(inner)) => mend_empty_lists(fields, inner),
-            _ => {}
-        }
-    }
 }
 
 /// The structured content; or else the text, decoded if it is a JSON object or list; or else the blocks.
@@ -162,9 +151,18 @@ fn value_of(result: CallToolResult) -> Result<Value, String> {
     if texts.len() < result.content.len() {
         return Ok(json!(result.content));
     }
+    let table = |text: &str| {
+        let decoded = serde_json::from_str(text).ok();
+        decoded.filter(|value: &Value| value.is_object() || value.is_array())
+    };
+    // The official SDKs send a list as one block for each item.
+    let items = || {
+        texts
+            .iter()
+            .map(|text| table(text))
+            .collect::<Option<Value>>()
+    };
     let text = texts.join("\n");
-    Ok(match serde_json::from_str(&text) {
-        Ok(table @ (Value::Object(_) | Value::Array(_))) => table,
-        _ => text.into(),
-    })
+    let decoded = table(&text).or_else(|| items().filter(|_| texts.len() > 1));
+    Ok(decoded.unwrap_or_else(|| text.into()))
 }

@@ -1,5 +1,6 @@
 //! The tools, as the protocol sees them.
 
+use std::collections::HashSet;
 use std::pin::pin;
 
 use rmcp::model::{
@@ -18,6 +19,7 @@ use crate::{Call, CancelToken, Manifest, Policy, Script};
 
 const RUN_LUA: &str = "run_lua";
 const LUA_REFERENCE: &str = "lua_reference";
+const MAX_NAME_BYTES: usize = 64;
 
 /// Where the Lua runs. An `Err` is the report of a call that was refused.
 pub trait Workshop: Send + Sync + 'static {
@@ -188,12 +190,18 @@ impl<W: Workshop> Handler<W> {
             self.0.dispatch(tool, call, cancel).await
         };
         let (Ok(report) | Err(report)) = sent.await;
-        Ok(report.into_event_result(most_bytes))
+        Ok(report.into_event_result(tool.tool.output_schema.as_deref(), most_bytes))
     }
 
     async fn event_tools(&self) -> Result<Vec<EventTool>, ErrorData> {
         let tools = self.0.event_tools().await;
-        tools.map_err(|cause| ErrorData::internal_error(cause, None))
+        let mut tools = tools.map_err(|cause| ErrorData::internal_error(cause, None))?;
+        // Either would make a model's API refuse the whole list.
+        let mut names = HashSet::new();
+        tools.retain(|EventTool { tool, .. }| {
+            tool.name.len() <= MAX_NAME_BYTES && names.insert(tool.name.clone())
+        });
+        Ok(tools)
     }
 }
 

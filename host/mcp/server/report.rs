@@ -2,11 +2,12 @@
 
 use std::fmt::{Display, Write};
 
-use rmcp::model::{CallToolResult, ContentBlock};
+use rmcp::model::{CallToolResult, ContentBlock, JsonObject};
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::description;
+use crate::mcp::empty_lists;
 use crate::plumbing::JsonForm;
 use crate::{Error, Policy, Run, Usage};
 
@@ -152,8 +153,21 @@ impl Report {
     }
 
     /// The result of an extension's tool, whose structured content is what its handler returned.
-    pub(super) fn into_event_result(mut self, most_bytes: usize) -> CallToolResult {
-        let value = self.0.values.pop().unwrap_or_default();
+    pub(super) fn into_event_result(
+        mut self,
+        schema: Option<&JsonObject>,
+        most_bytes: usize,
+    ) -> CallToolResult {
+        let mut value = self.0.values.pop().unwrap_or_default();
+        match (&mut value, schema) {
+            (Value::Object(fields), Some(schema)) => empty_lists::mend(fields, schema),
+            // A client that knows the schema would take this for a fault of the protocol.
+            (_, Some(_)) if self.0.error.is_none() => {
+                let reason = "the handler returned no object, though the manifest declares one";
+                self.0.error = Self::refusal("conversion", reason).0.error;
+            }
+            _ => {}
+        }
         self.0.shorten(most_bytes);
         let mut text = self.0.text();
         if self.0.error.is_some() {

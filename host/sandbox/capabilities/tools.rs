@@ -46,7 +46,8 @@ impl tools::Host for Host {
                 value::decode_arguments(&args, memory_limit).map_err(Fault::invalid)?;
             let Options { timeout, raw } = options.unwrap_or_default();
             let answer = granted.call(arguments.unwrap_or_default(), raw);
-            let answer = exchange(gate, &name, seconds(timeout)?, answer).await?;
+            let mut answer = exchange(gate, &name, seconds(timeout)?, answer).await?;
+            round_large_integers(&mut answer);
             let answer =
                 value::encode(&answer).map_err(|cause| Fault::invalid(cause.to_string()))?;
             gate.charge(per(VALUE_BYTE, answer.len()))?;
@@ -71,6 +72,16 @@ impl tools::Host for Host {
             Ok(names)
         })
         .await
+    }
+}
+
+/// As `json.decode` does. The tool has acted, so its answer must not be lost for one number.
+fn round_large_integers(value: &mut Value) {
+    match value {
+        Value::Number(number) if !number.is_i64() => *value = number.as_f64().into(),
+        Value::Array(items) => items.iter_mut().for_each(round_large_integers),
+        Value::Object(fields) => fields.values_mut().for_each(round_large_integers),
+        _ => {}
     }
 }
 

@@ -38,6 +38,48 @@ fn an_answer_becomes_the_value_that_it_holds() {
 }
 
 #[test]
+fn blocks_of_json_become_a_list_and_a_vast_integer_a_float() {
+    let code = "local items = mock.items() print(#items, items[1].id, items[2].id)";
+    assert_eq!(
+        printed(&with_mock(), &[], code),
+        "2\t1\t1.2345678901235e+19\n"
+    );
+}
+
+#[test]
+fn credentials_are_masked_wherever_the_file_has_them_and_other_settings_are_not() {
+    let mut server = mock();
+    server["env"]["STAGE"] = "production".into();
+    server["env"]["PORT"] = 8080.into();
+    server["env"]["DATABASE"] = "postgres://u:in-a-variable@db/x".into();
+    let args = [
+        "--",
+        "--api-key",
+        "after-a-flag",
+        "--token=joined-to-it",
+        "mysql://u:in%2Fan-argument@db",
+        "plain-argument",
+    ];
+    server["args"]
+        .as_array_mut()
+        .unwrap()
+        .extend(args.map(Value::from));
+    let off = json!({ "disabled": true, "env": null, "url": "${LATER}" });
+    let unset = json!({ "command": "x", "env": { "A": "${AIRSL_TEST_UNSET}", "B": "${SECOND}" } });
+    let scratch = with_servers(
+        json!({ "mock": server, "off": off, "unset": unset, "odd": { "type": "sdk" } }),
+    );
+    let code = "print(mock['say-it']{text = 'production in-a-variable after-a-flag joined-to-it in/an-argument plain-argument'})
+        print(mock.variable{name = 'PORT'})";
+    let expected = "production [secret] [secret] [secret] [secret] plain-argument\nit is 8080\n";
+    assert_eq!(printed(&scratch, &[], code), expected);
+    for name in ["LATER", "SECOND"] {
+        let flags = [&ALL[..], &["--allow-env", name]].concat();
+        scratch.eval(&flags, "").fails(1, &[name, "granted"]);
+    }
+}
+
+#[test]
 fn a_server_that_is_slow_dies_or_talks_nonsense_gives_a_catchable_error() {
     let scratch = with_mock();
     let code = "mock.echo()

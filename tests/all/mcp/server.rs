@@ -397,3 +397,26 @@ fn recordings_are_whole_when_the_client_leaves_in_the_middle_of_a_script() {
     );
     assert_eq!(std::fs::read_dir(scratch.path("runs")).unwrap().count(), 2);
 }
+
+#[test]
+fn an_events_result_fits_its_schema_or_is_an_error_and_a_long_name_is_left_out() {
+    let scratch = Scratch::new();
+    let more = format!(
+        "[events.list]\noutput.properties.items.type = 'array'\n[events.{}]",
+        "e".repeat(60)
+    );
+    scratch.write("all/maths/extension.toml", format!("{MANIFEST}{more}"));
+    scratch.write(
+        "all/maths/main.lua",
+        "airsstack.ext.on('list', function() return { items = {} } end)",
+    );
+    let mut client = Client::start(&scratch, &["--extensions", "all"]);
+    assert_eq!(client.tools().as_array().unwrap().len(), 4);
+    assert_eq!(
+        client.call("maths__list", json!({}))["structuredContent"],
+        json!({ "items": [] })
+    );
+    let unhandled = client.call("maths__double", json!({ "n": 1 }));
+    assert_eq!(unhandled["isError"], true);
+    assert_has(text_of(&unhandled), &["returned no object"]);
+}
