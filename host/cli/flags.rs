@@ -196,7 +196,7 @@ impl PolicyFlags {
         self.terms.tool_servers()
     }
 
-    #[cfg(feature = "mcp")]
+    #[cfg(any(feature = "events", feature = "mcp"))]
     pub fn tenancy(&self) -> &TenancyFlags {
         &self.terms.tenancy
     }

@@ -6,17 +6,21 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use super::authority::{Surroundings, handlers_language};
 use super::error::invalid;
-use super::generation::probe;
+use super::generation::{Probe, probe};
 use super::handler::{Handler, LimitSource, Reach, Scope};
 use super::names::check_id;
+use super::project::AgentSpec;
 use super::records::Place;
 use super::{
     ErrorKind, Event, GenerationGate, Health, MemorySnapshot, Result, RunRecord, ShadowReport, lock,
 };
-use crate::{CancelToken, ResourceLimits, Runtime, Script};
+use crate::{
+    CancelToken, Engine, EngineBuilder, GrantSet, Policy, ResourceLimits, Runtime, Script,
+};
 
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+pub(super) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Where an agent is in its life. Only a running agent takes new events.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -31,7 +35,7 @@ pub enum AgentState {
     Draining,
     /// It has finished them, and can be started again.
     Stopped,
-    /// Its worker ended because the store failed.
+    /// Its worker died, or ended because the store failed.
     Failed,
 }
 
@@ -58,6 +62,9 @@ pub(super) struct Agent {
     /// Held while a delivery runs. It is fair, so deliveries keep their order.
     pub turn: tokio::sync::Mutex<()>,
     runtime: Runtime,
+    /// Has its policy.
+    builder: EngineBuilder,
+    has_grants: bool,
     limits: ResourceLimits,
     limit_source: LimitSource,
     live: Mutex<Live>,
@@ -83,8 +90,8 @@ pub(super) struct Errand<'a> {
     pub stamp: bool,
 }
 
-fn read_script(reach: &Reach) -> Result<Script> {
-    Script::from_file(&reach.agent.script).map_err(|cause| invalid(cause.to_string()))
+pub(super) fn read_script(agent: &AgentSpec) -> Result<Script> {
+    Script::from_file(&agent.script).map_err(|cause| invalid(cause.to_string()))
 }
 
 fn fingerprint(script: &Script) -> String {
@@ -92,8 +99,13 @@ fn fingerprint(script: &Script) -> String {
 }
 
 impl Agent {
-    pub fn new(reach: Reach, runtime: &Runtime, limits: ResourceLimits) -> Result<Self> {
-        let script = read_script(&reach)?;
+    pub fn new(
+        reach: Reach,
+        runtime: &Runtime,
+        policy: Policy,
+        surroundings: &Surroundings,
+    ) -> Result<Self> {
+        let (script, limits) = (read_script(&reach.agent)?, policy.limits());
         let timeouts = limits
             .timeout()
             .into_iter()
@@ -103,12 +115,15 @@ impl Agent {
             true => LimitSource::AgentFile,
             false => LimitSource::Policy,
         };
+        let policy = handlers_language(policy.with_limits(limits));
+        let builder = Engine::builder().policy(policy.clone()).runtime(runtime);
+        let builder = surroundings.apply(builder, &policy, None);
         let version = reach.agent.script_version.clone();
         let version = version.filter(|version| check_id("generation", version).is_ok());
         let live = Live {
             state: AgentState::Created,
             gate: GenerationGate::new(&version.unwrap_or_else(|| fingerprint(&script)))?,
-            handler: Arc::new(Handler::new(runtime, &script, limits, limit_source)),
+            handler: Arc::new(Handler::new(&builder, &script, limits, limit_source)),
             reloads: 0,
             handled: 0,
             failed: 0,
@@ -117,6 +132,8 @@ impl Agent {
             reach,
             turn: tokio::sync::Mutex::new(()),
             runtime: runtime.clone(),
+            builder,
+            has_grants: *policy.grants() != GrantSet::none(),
             limits,
             limit_source,
             live: Mutex::new(live),
@@ -159,8 +176,12 @@ impl Agent {
     }
 
     /// Reads the script again, and switches to it if it passes a shadow load.
-    pub async fn reload(&self, generation_id: Option<&str>) -> Result<ShadowReport> {
-        let script = read_script(&self.reach)?;
+    pub async fn reload(
+        &self,
+        generation_id: Option<&str>,
+        like: Option<&Event>,
+    ) -> Result<ShadowReport> {
+        let script = read_script(&self.reach.agent)?;
         let id = {
             let mut live = lock(&self.live);
             live.reloads += 1;
@@ -169,12 +190,16 @@ impl Agent {
             live.gate.propose(&id)?;
             id
         };
-        let report = probe(&self.runtime, &id, &[(self.id(), script.clone())]).await?;
+        let settings = Probe {
+            like,
+            will_have_grants: self.has_grants,
+        };
+        let report = probe(&self.runtime, &id, &[(self.id(), script.clone())], settings).await?;
         let mut live = lock(&self.live);
         live.gate.decide(&report)?;
         if report.status == Health::Healthy {
             live.handler = Arc::new(Handler::new(
-                &self.runtime,
+                &self.builder,
                 &script,
                 self.limits,
                 self.limit_source,

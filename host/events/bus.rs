@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::agent::{Agent, Errand};
-use super::capabilities::Capabilities;
+use super::authority::{Configure, Surroundings, Variables, agents_policy};
+use super::capabilities::{Capabilities, Capability};
 use super::error::internal;
 use super::handler::Reach;
 use super::names::check_capability;
@@ -12,9 +13,9 @@ use super::records::Place;
 use super::store::{Changes, Job, RETRIES};
 use super::{
     AgentState, DeadLetter, Error, ErrorKind, Event, Invocation, MemorySnapshot, Project, Result,
-    RunRecord, RunStatus, Store, ToolReply, ToolRequest,
+    RunRecord, RunStatus, Store, ToolReply, ToolRequest, extensions,
 };
-use crate::{CancelToken, Policy, ResourceLimits, Runtime};
+use crate::{CancelToken, EngineBuilder, Policy, ResourceLimits, Runtime};
 
 type Memory = Box<dyn Fn(&str) -> MemorySnapshot + Send + Sync>;
 
@@ -35,8 +36,11 @@ pub(super) struct Shared {
 #[must_use]
 pub struct BusBuilder {
     shared: Shared,
-    capabilities: Capabilities,
-    limits: ResourceLimits,
+    /// The embedder's capabilities, and `None` for each that it has disabled.
+    capabilities: BTreeMap<String, Option<Capability>>,
+    policy: Policy,
+    variables: Variables,
+    configure: Configure,
     runtime: Option<Runtime>,
 }
 
@@ -44,8 +48,10 @@ impl Bus {
     /// Starts from the default settings.
     pub fn builder(project: Project, store: Store) -> BusBuilder {
         BusBuilder {
-            capabilities: Capabilities::built_in(&project.root),
-            limits: Policy::confined().limits(),
+            capabilities: BTreeMap::new(),
+            policy: Policy::confined(),
+            variables: Variables::of(&project),
+            configure: Arc::new(|builder| builder),
             runtime: None,
             shared: Shared {
                 project,
@@ -59,12 +65,37 @@ impl Bus {
 }
 
 impl BusBuilder {
-    /// Sets the budget of each try. Default: that of [`Policy::confined`].
+    /// Sets the grants and limits of the handlers. Default: [`Policy::confined`].
+    ///
+    /// It is also the ceiling of the agents' own policies, and of the project's extensions.
+    pub fn policy(self, policy: Policy) -> Self {
+        Self { policy, ..self }
+    }
+
+    /// Supplies `$name` to the agents' policy files and the extensions' manifests.
+    pub fn var(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.variables.0.insert(name.into(), value.into());
+        self
+    }
+
+    /// Sets up the engine of each handler and extension further, with a `kv` store or an audit sink.
+    ///
+    /// A policy that it sets is ignored, and a shadow load does without it.
+    pub fn configure(
+        mut self,
+        configure: impl Fn(EngineBuilder) -> EngineBuilder + Send + Sync + 'static,
+    ) -> Self {
+        self.configure = Arc::new(configure);
+        self
+    }
+
+    /// Replaces the [policy](Self::policy)'s limits, which are the budget of each try.
     ///
     /// The time limit is the shorter of this one and the agent's `timeout.event_ms`, and 30
     /// seconds if there is neither.
     pub fn limits(self, limits: ResourceLimits) -> Self {
-        Self { limits, ..self }
+        let policy = self.policy.with_limits(limits);
+        Self { policy, ..self }
     }
 
     /// Uses this runtime instead of [`Runtime::shared`].
@@ -85,13 +116,13 @@ impl BusBuilder {
         name: &str,
         body: impl Fn(&ToolRequest) -> Result<ToolReply> + Send + Sync + 'static,
     ) -> Self {
-        self.capabilities.0.insert(name.into(), Arc::new(body));
+        self.capabilities.insert(name.into(), Some(Arc::new(body)));
         self
     }
 
     /// Disables a capability, such as one of the built-in ones.
     pub fn without_capability(mut self, name: &str) -> Self {
-        self.capabilities.0.remove(name);
+        self.capabilities.insert(name.into(), None);
         self
     }
 
@@ -104,24 +135,50 @@ impl BusBuilder {
         self
     }
 
-    /// Reads the scripts of the enabled agents, and starts them.
+    /// Loads the extensions, reads the scripts and policies of the enabled agents, and starts them.
     pub fn build(self) -> Result<Bus> {
         let mut shared = self.shared;
-        self.capabilities
-            .0
-            .keys()
-            .try_for_each(|name| check_capability(name))?;
-        let capabilities = Arc::new(self.capabilities);
+        let project = &shared.project;
         let runtime = self
             .runtime
             .map_or_else(Runtime::shared, Ok)
             .map_err(internal)?;
-        for spec in shared.project.agents.values().filter(|spec| spec.enabled) {
+        let mut surroundings = Surroundings {
+            configure: self.configure,
+            secret_files: shared.store.backend.secret_files(),
+            project_files: project.paths.clone(),
+        };
+        let mut policies = Vec::new();
+        for spec in project.agents.values().filter(|spec| spec.enabled) {
+            let (own, files) = self.variables.own_policy(spec)?.unzip();
+            surroundings.project_files.extend(files.unwrap_or_default());
+            policies.push((spec, agents_policy(spec, own, &self.policy)?));
+        }
+
+        let mut capabilities = Capabilities::built_in(&project.root);
+        let specs = &project.extensions;
+        let provided = extensions::load(
+            specs,
+            &self.policy,
+            &self.variables,
+            &surroundings,
+            &runtime,
+        );
+        capabilities.0.extend(provided?);
+        for (name, capability) in self.capabilities {
+            capabilities.0.remove(&name);
+            if let Some(capability) = capability {
+                check_capability(&name)?;
+                capabilities.0.insert(name, capability);
+            }
+        }
+        let capabilities = Arc::new(capabilities);
+        for (spec, policy) in policies {
             let reach = Reach {
                 agent: Arc::new(spec.clone()),
                 capabilities: Arc::clone(&capabilities),
             };
-            let agent = Agent::new(reach, &runtime, self.limits)?;
+            let agent = Agent::new(reach, &runtime, policy, &surroundings)?;
             agent.enter(AgentState::Running)?;
             shared.agents.insert(spec.id.clone(), Arc::new(agent));
         }
@@ -201,16 +258,21 @@ impl Shared {
     }
 
     /// Adds the end of a delivery to `changes`, with the dead letter that it may call for.
-    pub fn settle(&self, changes: &mut Changes, job: &Job, run: RunRecord) {
+    pub fn record(&self, changes: &mut Changes, job: &Job, run: RunRecord) {
         if let Some(error) = run.error.as_ref().filter(|_| !job.event.is_replay) {
             let mut letter = DeadLetter::new(Event::clone(&job.event), error.clone());
             letter.agents.extend(run.agent_id.clone());
             changes.letters.push(letter);
-            if run.status != RunStatus::Cancelled {
-                changes.jobs.push((RETRIES.into(), job.clone()));
-            }
         }
         changes.runs.push((job.sequence, run));
+    }
+
+    /// As [`record`](Self::record), and puts the letter before the next retry tick.
+    pub fn settle(&self, changes: &mut Changes, job: &Job, run: RunRecord) {
+        if run.error.is_some() && !job.event.is_replay && run.status != RunStatus::Cancelled {
+            changes.jobs.push((RETRIES.into(), job.clone()));
+        }
+        self.record(changes, job, run);
     }
 
     pub fn refuse(&self, changes: &mut Changes, job: &Job, agent_id: Option<&str>, error: Error) {

@@ -48,6 +48,8 @@ pub struct Report {
     pub dead_letters: Vec<DeadLetter>,
     /// One for each event that was emitted because of it, directly or not, breadth first.
     pub emitted: Vec<Report>,
+    /// The emitted events that have a delay, and so stay in the log for a worker.
+    pub delayed: Vec<Receipt>,
 }
 
 impl Report {
@@ -76,6 +78,9 @@ impl Bus {
     ///
     /// No worker takes these events, even if this process dies first. For delivery that survives
     /// a crash, [publish](super::Store::publish) and [serve](Self::serve).
+    ///
+    /// It waits for nothing: `event` is handled at once whatever its delay, and an agent's `retry`
+    /// settings are not used.
     pub fn run(&self, event: Event) -> Result<Report> {
         self.run_with_cancel(event, &CancelToken::new())
     }
@@ -127,6 +132,11 @@ impl Bus {
         while report.emitted.len() < MAX_DESCENDANTS
             && let Some(child) = waiting.pop_front()
         {
+            if child.metadata.not_before.is_some() {
+                let sequence = self.0.store.append(&child, Routing::ByWorker).await?;
+                report.delayed.push(child.receipt(sequence));
+                continue;
+            }
             let sequence = self.0.store.append(&child, Routing::ByCaller).await?;
             report
                 .emitted
@@ -201,6 +211,7 @@ impl Bus {
             capability,
             dead_letters: Vec::from_iter(bus.store.get(Table::Letters, id).await?),
             emitted: Vec::new(),
+            delayed: Vec::new(),
         })
     }
 

@@ -1,13 +1,17 @@
 //! An event, and the receipt for publishing one.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use super::error::invalid;
 use super::names::{check_capability, check_id, check_topic};
-use super::{Result, now};
+use super::{Result, milliseconds, now};
 
 /// The largest payload: 256 KiB.
 pub const MAX_PAYLOAD_BYTES: usize = 256 << 10;
+/// The longest delay: 366 days.
+pub const MAX_DELAY: Duration = Duration::from_secs(366 * 86_400);
 
 /// What an event carries. A handler sees only text.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -63,6 +67,9 @@ pub struct Metadata {
     pub correlation_id: Option<String>,
     /// The event that caused it.
     pub causation_id: Option<String>,
+    /// No worker routes it before this time, in milliseconds since the Unix epoch.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub not_before: Option<u64>,
 }
 
 /// Something that happened. Its fields are checked when it is published.
@@ -133,6 +140,14 @@ impl Event {
         Self { target, ..self }
     }
 
+    /// Has workers hold it back for `delay` from now, which is at most [`MAX_DELAY`].
+    #[must_use]
+    pub fn with_delay(mut self, delay: Duration) -> Self {
+        let due = now().saturating_add(milliseconds(delay));
+        self.metadata.not_before = (!delay.is_zero()).then_some(due);
+        self
+    }
+
     /// The payload, if it is text.
     pub fn text(&self) -> Option<&str> {
         match &self.payload {
@@ -141,7 +156,7 @@ impl Event {
         }
     }
 
-    /// Checks its ids, its topic and the size of its payload.
+    /// Checks its ids, its topic, its delay and the size of its payload.
     pub fn validate(&self) -> Result<()> {
         check_id("event", &self.event_id)?;
         check_topic(&self.topic)?;
@@ -159,6 +174,8 @@ impl Event {
         ] {
             id.iter().try_for_each(|id| check_id(what, id))?;
         }
+        let delay = self.metadata.not_before.unwrap_or(0).saturating_sub(now());
+        check_delay(Duration::from_millis(delay))?;
         check_payload_size(match &self.payload {
             Some(Payload::Text(text)) => text.len(),
             Some(Payload::Bytes(bytes)) => bytes.len(),
@@ -179,6 +196,13 @@ impl Event {
             target: self.target.clone(),
         }
     }
+}
+
+pub(super) fn check_delay(delay: Duration) -> Result<()> {
+    if delay > MAX_DELAY {
+        return Err(invalid("a delay is at most 366 days"));
+    }
+    Ok(())
 }
 
 pub(super) fn check_payload_size(bytes: usize) -> Result<()> {

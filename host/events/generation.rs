@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::authority::handlers_language;
 use super::error::{internal, invalid};
-use super::handler::{Handler, LimitSource, Scope};
+use super::handler::{DENIED, Handler, LimitSource, Scope};
 use super::names::check_id;
 use super::{ErrorKind, Event, MemorySnapshot, Result, RunUsage, block_on, lock};
-use crate::{CancelToken, ResourceLimits, Runtime, Script};
+use crate::{CancelToken, Engine, Policy, ResourceLimits, Runtime, Script};
 
 const SHADOW_LIMITS: ResourceLimits = ResourceLimits::none()
     .with_timeout(Some(Duration::from_millis(250)))
@@ -60,24 +61,43 @@ pub struct ShadowReport {
     pub scripts: Vec<ScriptHealth>,
 }
 
+/// The event that a shadow load uses unless it is [given another](super::Command::with_probe).
+pub fn usual_probe() -> Event {
+    Event::new("/runtime/lua/health")
+        .with_id("evt-shadow-health")
+        .with_text("shadow health")
+}
+
 /// Runs each agent's script once on a probe event, under tight limits and with nothing in reach.
 pub fn shadow_load(generation_id: &str, scripts: &[(&str, Script)]) -> Result<ShadowReport> {
     let runtime = Runtime::shared().map_err(internal)?;
-    block_on(probe(&runtime, generation_id, scripts))
+    block_on(probe(&runtime, generation_id, scripts, Probe::default()))
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Probe<'a> {
+    /// Its topic and payload replace the usual ones.
+    pub like: Option<&'a Event>,
+    /// Whether the script will have grants. It is then no fault to be stopped for lack of one.
+    pub will_have_grants: bool,
 }
 
 pub(super) async fn probe(
     runtime: &Runtime,
     generation_id: &str,
     scripts: &[(&str, Script)],
+    probe: Probe<'_>,
 ) -> Result<ShadowReport> {
     check_id("generation", generation_id)?;
     if scripts.is_empty() {
         return Err(invalid("a shadow load needs at least one script"));
     }
-    let mut event = Event::new("/runtime/lua/health")
-        .with_id("evt-shadow-health")
-        .with_text("shadow health");
+    let mut event = usual_probe();
+    if let Some(like) = probe.like {
+        (event.topic, event.payload) = (like.topic.clone(), like.payload.clone());
+    }
+    let policy = handlers_language(Policy::pure().with_limits(SHADOW_LIMITS));
+    let builder = Engine::builder().policy(policy).runtime(runtime);
     event.metadata.request_id = Some("req-shadow-health".into());
     event.metadata.generation_id = Some(generation_id.into());
     let mut report = ShadowReport {
@@ -95,12 +115,16 @@ pub(super) async fn probe(
             effects: Default::default(),
         });
         let (memory, mut usage) = (MemorySnapshot::default(), RunUsage::default());
-        let handler = Handler::new(runtime, script, SHADOW_LIMITS, LimitSource::ShadowLoad);
+        let handler = Handler::new(&builder, script, SHADOW_LIMITS, LimitSource::ShadowLoad);
         let ended = handler
             .call(&scope, &memory, &CancelToken::new(), &mut usage)
             .await;
         let (status, note, error) = match ended {
             Ok(result) => (Health::Healthy, result.note, None),
+            Err(error) if probe.will_have_grants && error.context.contains_key(DENIED) => {
+                let note = "the probe ended at the script's first use of a grant";
+                (Health::Healthy, Some(note.into()), None)
+            }
             Err(error) => {
                 report.status = Health::Rejected;
                 (Health::Rejected, None, Some(error))

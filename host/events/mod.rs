@@ -16,14 +16,18 @@
 //! ```
 
 mod agent;
+mod authority;
 mod bus;
 mod capabilities;
+mod check;
 mod control;
 mod dispatch;
 mod error;
 mod event;
+mod extensions;
 mod generation;
 mod handler;
+mod liveness;
 mod names;
 mod project;
 mod records;
@@ -38,15 +42,17 @@ pub use self::capabilities::{Invocation, MemorySnapshot, ToolReply, ToolRequest,
 pub use self::control::{Command, Reply, WorkerStatus};
 pub use self::dispatch::{Delivery, Report, Retry};
 pub use self::error::{Error, ErrorKind, Result};
-pub use self::event::{Event, MAX_PAYLOAD_BYTES, Metadata, Payload, Receipt, Target};
-pub use self::generation::{GenerationGate, Health, ScriptHealth, ShadowReport, shadow_load};
+pub use self::event::{Event, MAX_DELAY, MAX_PAYLOAD_BYTES, Metadata, Payload, Receipt, Target};
+pub use self::generation::{
+    GenerationGate, Health, ScriptHealth, ShadowReport, shadow_load, usual_probe,
+};
 pub use self::names::Pattern;
 pub use self::project::Project;
 pub use self::records::{
     DeadLetter, HandlerResult, Level, Observation, Record, RecordStatus, RunRecord, RunStatus,
     RunUsage,
 };
-pub use self::store::{Skip, Store, Summary};
+pub use self::store::{Pruned, Retention, Skip, Store, Summary};
 pub use self::worker::ServeOptions;
 use crate::plumbing::lock;
 

@@ -14,7 +14,7 @@ pub struct Record {
     pub event: Event,
     /// What its runs add up to.
     pub status: RecordStatus,
-    /// One for each delivery that has ended, in route order.
+    /// One for each delivery that has ended or waits for a retry, in route order.
     pub runs: Vec<RunRecord>,
 }
 
@@ -38,7 +38,8 @@ impl Record {
 
     /// Whether it has been routed and every one of its deliveries has ended.
     pub fn is_finished(&self) -> bool {
-        let places: Vec<_> = self.runs.iter().filter_map(|run| run.place).collect();
+        let ended = self.runs.iter().filter(|run| run.retry_at.is_none());
+        let places: Vec<_> = ended.filter_map(|run| run.place).collect();
         let all = |place: &Place| places.len() >= place.of;
         places.first().is_some_and(all)
     }
@@ -92,6 +93,12 @@ pub struct RunRecord {
     pub status: RunStatus,
     /// How many tries began. It is 0 for a delivery that was refused.
     pub attempts: u32,
+    /// How many times a worker has come back to it under the agent's `retry` settings.
+    #[serde(default)]
+    pub retries: u32,
+    /// When a worker will next do so, in milliseconds since the Unix epoch. That run replaces this one.
+    #[serde(default)]
+    pub retry_at: Option<u64>,
     /// The `status` that the handler returned.
     pub handler_status: Option<String>,
     /// The `note` that the handler returned.
@@ -120,6 +127,8 @@ impl RunRecord {
             topic: event.topic.clone(),
             status: RunStatus::Handled,
             attempts: 0,
+            retries: 0,
+            retry_at: None,
             handler_status: None,
             output: None,
             error: None,

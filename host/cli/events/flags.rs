@@ -5,9 +5,9 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use airsl_wasm::events::{
-    self, Bus, BusBuilder, ErrorKind, Event, Payload, Project, Store, Target,
+    self, Bus, BusBuilder, ErrorKind, Event, Payload, Project, Retention, Store, Target,
 };
-use airsl_wasm::{GrantSet, ResourceLimits, units};
+use airsl_wasm::{EngineBuilder, units};
 
 use crate::flags::PolicyFlags;
 use crate::terminal::Failure;
@@ -19,7 +19,7 @@ pub struct Place {
     /// The directory that holds config/
     #[arg(long, value_name = "DIR", default_value = ".", global = true)]
     pub project: PathBuf,
-    /// An SQLite file or nats://HOST[:PORT][/NAME] [default: .airsl/events.db in the project; for `run`, memory]
+    /// An SQLite file, or nats://HOST[:PORT][,…][/NAME] or the same with tls:// [default: .airsl/events.db in the project; for `run`, memory]
     #[arg(long, value_name = "FILE|URL", global = true)]
     pub store: Option<PathBuf>,
 }
@@ -75,22 +75,100 @@ pub struct BusFlags {
 }
 
 impl BusFlags {
-    pub fn limits(&self) -> Result<ResourceLimits, Failure> {
-        let policy = self.policy.resolve()?;
-        let tools = policy.grants().tools().cloned();
-        if *policy.grants() != tools.fold(GrantSet::none(), GrantSet::allow_tool) {
-            let _ =
-                Failure::new("the policy's grants are not used: a handler has only `ctx`").report();
-        }
-        Ok(policy.limits())
-    }
-
-    pub fn builder(&self, project: Project, store: Store) -> Result<BusBuilder, Failure> {
-        let bus = Bus::builder(project, store).retry_attempts(self.retry_attempts);
+    /// Gives what makes the bus, so that a bad policy is refused before a store is touched.
+    pub fn resolve(&self) -> Result<impl FnOnce(Project, Store) -> BusBuilder, Failure> {
+        let (policy, kv_server) = (self.policy.resolve()?, self.policy.kv_server()?);
+        let files = self.policy.files().filter(|file| file.is_file());
+        let files: Vec<PathBuf> = files.map(Into::into).collect();
         #[cfg(feature = "mcp")]
-        let bus = crate::mcp::events::capabilities(&self.policy)?(bus);
-        Ok(bus)
+        let tools = crate::mcp::events::capabilities(&self.policy)?;
+        Ok(move |project, store| {
+            let builder = Bus::builder(project, store)
+                .policy(policy)
+                .retry_attempts(self.retry_attempts)
+                .configure(move |engine| {
+                    files
+                        .iter()
+                        .fold(kv_server.attach(engine), EngineBuilder::protect)
+                });
+            #[cfg(feature = "mcp")]
+            let builder = tools(builder);
+            let tenancy = self.policy.tenancy();
+            let tenant = tenancy.tenant.clone().map(|name| ("TENANT".into(), name));
+            let variables = tenancy.variables.iter().cloned().chain(tenant);
+            variables.fold(builder, |builder, (name, value)| builder.var(name, value))
+        })
     }
+}
+
+/// A size, or `none`.
+#[derive(Clone, Copy)]
+struct Size(Option<u64>);
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Retention")]
+pub struct RetentionFlags {
+    /// Remove events older than this, such as 7d
+    #[arg(long, value_name = "TIME")]
+    max_age: Option<Interval>,
+    /// Remove the oldest events while there are more than this many
+    #[arg(long, value_name = "N")]
+    max_events: Option<u64>,
+    /// Remove the oldest events while they and their runs take more than this, such as 1GiB
+    #[arg(long, value_name = "SIZE", value_parser = |text: &str| units::parse_size(text).map(Size))]
+    max_size: Option<Size>,
+}
+
+impl RetentionFlags {
+    pub fn to_retention(&self) -> Retention {
+        Retention::default()
+            .max_age(self.max_age.and_then(|age| age.0))
+            .max_events(self.max_events)
+            .max_bytes(self.max_size.and_then(|size| size.0))
+    }
+}
+
+#[derive(clap::Args)]
+pub struct ProbeFlags {
+    /// Probe with the topic and payload of this event in the log
+    #[arg(long, value_name = "ID")]
+    probe_event: Option<String>,
+    /// The probe's topic [default: /runtime/lua/health]
+    #[arg(long, value_name = "TOPIC")]
+    probe_topic: Option<String>,
+    /// The probe's payload [default: shadow health]
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    probe_payload: Option<String>,
+}
+
+impl ProbeFlags {
+    pub fn to_event(&self, store: &Store) -> events::Result<Event> {
+        let mut event = events::usual_probe();
+        if let Some(id) = &self.probe_event {
+            let logged = store.record(id)?.event;
+            event = Event::new(logged.topic);
+            event.payload = logged.payload;
+        }
+        event.topic = self.probe_topic.clone().unwrap_or(event.topic);
+        event.payload = self
+            .probe_payload
+            .clone()
+            .map(Payload::Text)
+            .or(event.payload);
+        event.validate().map(|()| event)
+    }
+}
+
+/// Seconds, or a time with its unit.
+pub fn delay(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text
+        .parse()
+        .ok()
+        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    let delay = seconds.or_else(|| units::parse_duration(text).ok()?);
+    delay
+        .filter(|delay| *delay <= events::MAX_DELAY)
+        .ok_or("expected seconds or a time such as 5m, of up to 366 days")
 }
 
 #[derive(clap::Args)]

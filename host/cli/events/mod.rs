@@ -4,14 +4,15 @@ mod flags;
 mod show;
 
 use std::process::ExitCode;
+use std::time::Duration;
 
 use airsl_wasm::CancelToken;
-use airsl_wasm::events::{self, Command, Project, Report, ServeOptions, Skip, Store};
+use airsl_wasm::events::{self, Command, Project, Report, Retention, ServeOptions, Skip, Store};
 use serde_json::json;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
-use self::flags::{BusFlags, EventFlags, Interval, Place};
-use crate::terminal::{Failure, Finished};
+use self::flags::{BusFlags, EventFlags, Interval, Place, ProbeFlags, RetentionFlags};
+use crate::terminal::{Failure, Finished, one_line};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -26,12 +27,22 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// Check the project's files
-    Validate,
+    /// Check the project's files, and compile its scripts
+    Validate {
+        /// Supply $NAME to policy files and manifests; may be repeated
+        #[arg(long = "var", value_name = "NAME=VALUE", value_parser = crate::flags::variable)]
+        variables: Vec<(String, String)>,
+    },
     /// Summarise a store and list its dead letters, without writing to it
     Inspect,
     /// Publish an event for a worker to handle
-    Emit(EventFlags),
+    Emit {
+        #[command(flatten)]
+        event: EventFlags,
+        /// Hold it back for this many seconds, or for a time such as 5m
+        #[arg(long, value_name = "TIME", value_parser = flags::delay)]
+        delay: Option<Duration>,
+    },
     /// Publish an event, run its handlers and report
     Run {
         #[command(flatten)]
@@ -44,7 +55,7 @@ enum Action {
     },
     /// Handle published events until stopped
     Serve {
-        /// End when no work is left
+        /// End when no work is left that is due
         #[arg(long)]
         until_idle: bool,
         /// The time between retry ticks, or `none`
@@ -52,7 +63,11 @@ enum Action {
         retry_interval: Interval,
         #[command(flatten)]
         bus: Box<BusFlags>,
+        #[command(flatten)]
+        retention: RetentionFlags,
     },
+    /// Remove old events from the log, except unfinished ones and open dead letters
+    Prune(RetentionFlags),
     /// Show the workers, their agents and the unfinished work
     Status,
     /// Show an event's runs, observations and dead letter
@@ -76,6 +91,8 @@ enum Action {
         /// The new generation's id [default: made from the script's hash]
         #[arg(long, value_name = "ID")]
         generation: Option<String>,
+        #[command(flatten)]
+        probe: ProbeFlags,
     },
     /// Have the workers finish their running deliveries, and end
     Shutdown,
@@ -95,18 +112,33 @@ pub fn main(args: &Args) -> Finished {
         Ok(exit_code(replies.iter().all(|reply| reply.error.is_none())))
     };
     match &args.action {
-        Action::Validate => {
-            let project = out.checked(Project::load(&place.project))?;
-            let agents: Vec<_> = project.agent_ids().collect();
-            out.print(&json!({ "valid": true, "agents": agents }), || {
+        Action::Validate { variables } => {
+            let project = project(place, out)?;
+            out.checked(project.check(variables.iter().map(|(name, value)| (&**name, &**value))))?;
+            let (agents, warnings) = (Vec::from_iter(project.agent_ids()), project.warnings());
+            let report = json!({ "valid": true, "agents": agents, "warnings": warnings });
+            out.print(&report, || {
                 vec![format!("valid; agents: {}", agents.join(", "))]
             })
         }
         Action::Inspect => inspect(place, out),
-        Action::Emit(event) => {
-            let event = event.to_event()?;
+        Action::Emit { event, delay } => {
+            let event = event.to_event()?.with_delay(delay.unwrap_or_default());
             let receipt = out.checked(place.store().and_then(|store| store.publish(&event)))?;
             out.print(&receipt, || vec![show::receipt(&receipt)])
+        }
+        Action::Prune(retention) => {
+            let retention = retention.to_retention();
+            if retention == Retention::default() {
+                return Err(Failure::usage(
+                    "say what to remove, with --max-age, --max-events or --max-size",
+                ));
+            }
+            let pruned = place
+                .existing_store()
+                .and_then(|store| store.prune(retention));
+            let pruned = out.checked(pruned)?;
+            out.print(&pruned, || show::pruned(&pruned))
         }
         Action::Run {
             event,
@@ -117,8 +149,11 @@ pub fn main(args: &Args) -> Finished {
             until_idle,
             retry_interval,
             bus,
+            retention,
         } => {
-            let options = ServeOptions::default().until_idle(*until_idle);
+            let options = ServeOptions::default()
+                .until_idle(*until_idle)
+                .retention(retention.to_retention());
             serve(place, out, bus, options.retry_interval(retry_interval.0))
         }
         Action::Status => {
@@ -158,12 +193,29 @@ pub fn main(args: &Args) -> Finished {
         Action::Start { agent } => {
             command(Command::Start(agent.clone()), format!("started {agent}"))
         }
-        Action::Reload { agent, generation } => {
-            let reload = Command::reload(agent, generation.clone());
+        Action::Reload {
+            agent,
+            generation,
+            probe,
+        } => {
+            let probe = place
+                .read_only_store()
+                .and_then(|store| probe.to_event(&store));
+            let reload = Command::reload(agent, generation.clone()).with_probe(out.checked(probe)?);
             command(reload, format!("reloaded {agent}"))
         }
         Action::Shutdown => command(Command::Shutdown, "stopped".into()),
     }
+}
+
+fn warn(warning: &str) {
+    let _ = Failure::new(format!("warning: {}", one_line(warning))).report();
+}
+
+fn project(place: &Place, out: show::Output) -> Result<Project, Failure> {
+    let project = out.checked(Project::load(&place.project))?;
+    project.warnings().iter().for_each(|warning| warn(warning));
+    Ok(project)
 }
 
 fn inspect(place: &Place, out: show::Output) -> Finished {
@@ -192,10 +244,10 @@ fn letters(store: &Store) -> events::Result<Vec<show::Letter>> {
 /// The new replays, and the ids of the letters whose last replay has not ended.
 fn redrive_needed(store: &Store) -> events::Result<(Vec<events::Receipt>, Vec<String>)> {
     let (mut receipts, mut in_flight) = (Vec::new(), Vec::new());
-    for letter in store.dead_letters()? {
-        match store.redrive_if_needed(&letter)? {
+    for (event_id, answer) in store.redrive_needed()? {
+        match answer {
             Ok(receipt) => receipts.push(receipt),
-            Err(Skip::ReplayInFlight) => in_flight.push(letter.event.event_id),
+            Err(Skip::ReplayInFlight) => in_flight.push(event_id),
             Err(_) => {}
         }
     }
@@ -223,8 +275,8 @@ fn run(
         retries: &'a [events::Retry],
     }
 
-    let (event, limits) = (event.to_event()?, bus.limits()?);
-    let project = out.checked(Project::load(&place.project))?;
+    let (event, builder) = (event.to_event()?, bus.resolve()?);
+    let project = project(place, out)?;
     let store = out.checked(
         place
             .store
@@ -232,12 +284,7 @@ fn run(
             .map_or_else(Store::in_memory, Store::open),
     )?;
     let runtime = airsl_wasm::Runtime::builder().pooling(false).build()?;
-    let bus = out.checked(
-        bus.builder(project, store)?
-            .limits(limits)
-            .runtime(&runtime)
-            .build(),
-    )?;
+    let bus = out.checked(builder(project, store).runtime(&runtime).build())?;
     let cancel = on_signal()?;
     let report = &out.checked(bus.run_with_cancel(event, &cancel))?;
     let retries = &match redrive {
@@ -257,16 +304,19 @@ fn run(
 }
 
 fn serve(place: &Place, out: show::Output, bus: &BusFlags, options: ServeOptions) -> Finished {
-    let (limits, stop) = (bus.limits()?, on_signal()?);
-    let project = out.checked(Project::load(&place.project))?;
+    let (builder, stop) = (bus.resolve()?, on_signal()?);
+    let project = project(place, out)?;
     let store = out.checked(place.store())?;
-    let bus = out.checked(bus.builder(project, store)?.limits(limits).build())?;
-    let options = options.stop_with(&stop).observe(move |run| {
-        if out.json || !run.is_handled() {
-            // The run is in the store, so a closed stdout is no reason to stop serving.
-            let _ = out.print(run, || vec![format!("{} {}", run.event_id, show::run(run))]);
-        }
-    });
+    let bus = out.checked(builder(project, store).build())?;
+    let options = options
+        .stop_with(&stop)
+        .on_warning(warn)
+        .observe(move |run| {
+            if out.json || !run.is_handled() {
+                // The run is in the store, so a closed stdout is no reason to stop serving.
+                let _ = out.print(run, || vec![format!("{} {}", run.event_id, show::run(run))]);
+            }
+        });
     out.checked(bus.serve(options))?;
     Ok(ExitCode::SUCCESS)
 }

@@ -5,8 +5,8 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use airsl_wasm::events::{
-    self, DeadLetter, Invocation, Receipt, Record, Reply, Report, Retry, RunRecord, Summary,
-    WorkerStatus,
+    self, DeadLetter, Invocation, Pruned, Receipt, Record, Reply, Report, Retry, RunRecord,
+    Summary, WorkerStatus,
 };
 use serde::Serialize;
 
@@ -44,6 +44,11 @@ pub fn receipt(receipt: &Receipt) -> String {
     )
 }
 
+fn time(milliseconds: u64) -> String {
+    let time = jiff::Timestamp::from_millisecond(milliseconds.try_into().unwrap_or(i64::MAX));
+    format!("{:.0}", time.unwrap_or(jiff::Timestamp::MAX))
+}
+
 fn error(error: &events::Error) -> String {
     let cause = error
         .provider_code
@@ -67,6 +72,9 @@ pub fn run(run: &RunRecord) -> String {
     }
     if run.attempts > 1 {
         line += &format!(" after {} tries", run.attempts);
+    }
+    if let Some(due) = run.retry_at {
+        line += &format!(", to be retried at {}", time(due));
     }
     match run.error.as_ref().map(error).or(run.output.clone()) {
         Some(detail) => format!("{line}: {detail}"),
@@ -119,6 +127,8 @@ fn report(verb: &str, ran: &Report) -> Vec<String> {
             .iter()
             .flat_map(|child| report("emitted", child)),
     );
+    let delayed = ran.delayed.iter();
+    lines.extend(delayed.map(|child| format!("delayed {}, for a worker", receipt(child))));
     lines
 }
 
@@ -146,10 +156,13 @@ pub fn logs(
     letter: Option<&DeadLetter>,
 ) -> Vec<String> {
     let (id, topic) = (&record.event.event_id, &record.event.topic);
-    let heading = format!(
+    let mut heading = format!(
         "{id} {topic} (sequence {}): {}",
         record.sequence, record.status
     );
+    if let Some(due) = record.event.metadata.not_before {
+        heading += &format!(", delayed until {}", time(due));
+    }
     [vec![heading], outcome(&record.runs, invoked, letter)].concat()
 }
 
@@ -177,6 +190,14 @@ pub fn status(workers: &[WorkerStatus], backlog: &BTreeMap<String, u64>) -> Vec<
             .map(|(queue, count)| format!("waiting for {queue}: {count}")),
     );
     lines
+}
+
+pub fn pruned(pruned: &Pruned) -> Vec<String> {
+    vec![
+        format!("removed events: {}", pruned.events),
+        format!("removed recovered dead letters: {}", pruned.dead_letters),
+        format!("kept as unfinished or dead-lettered: {}", pruned.kept),
+    ]
 }
 
 pub fn redriven(receipts: &[Receipt], in_flight: &[String]) -> Vec<String> {
@@ -245,7 +266,17 @@ pub fn summary(summary: &Summary, letters: &[Letter]) -> Vec<String> {
 pub fn replies(replies: &[Reply], done: &str) -> Vec<String> {
     let line = |reply: &Reply| match (&reply.error, &reply.shadow) {
         (Some(refusal), _) => format!("{}: {}", reply.worker_id, error(refusal)),
-        (_, Some(shadow)) => format!("{}: {done} as {}", reply.worker_id, shadow.generation_id),
+        (_, Some(shadow)) => {
+            let note = shadow
+                .scripts
+                .iter()
+                .find_map(|script| script.note.as_ref());
+            let note = note.map(|note| format!(": {note}")).unwrap_or_default();
+            format!(
+                "{}: {done} as {}{note}",
+                reply.worker_id, shadow.generation_id
+            )
+        }
         _ => format!("{}: {done}", reply.worker_id),
     };
     replies.iter().map(line).collect()

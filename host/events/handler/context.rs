@@ -1,12 +1,13 @@
 //! The host's side of `ctx.host`, `ctx.tools` and `ctx.emit`.
 
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use serde_bytes::ByteBuf;
 use sha2::{Digest, Sha256};
 
 use crate::events::capabilities::Capabilities;
-use crate::events::event::check_payload_size;
+use crate::events::event::{check_delay, check_payload_size};
 use crate::events::names::{check_capability, check_topic};
 use crate::events::project::AgentSpec;
 use crate::events::{Event, Invocation, Level, Observation, Payload, ToolReply, lock};
@@ -16,6 +17,8 @@ const MAX_OBSERVATIONS: usize = 256;
 const MAX_OBSERVED_BYTES: usize = 64 << 10;
 const MAX_EMITS: usize = 64;
 const MAX_DEPTH: u32 = 8;
+/// One emit with this delay or more does not deepen a chain, so that a handler can keep a timer going.
+const TIMER_DELAY: Duration = Duration::from_secs(1);
 
 /// What an agent's handler can reach.
 #[derive(Clone)]
@@ -41,6 +44,7 @@ pub struct Effects {
     pub children: Vec<Event>,
     observed_bytes: usize,
     tool_calls: u32,
+    has_set_timer: bool,
 }
 
 impl Effects {
@@ -48,6 +52,7 @@ impl Effects {
     pub fn begin_try(&mut self) {
         self.children.clear();
         self.tool_calls = 0;
+        self.has_set_timer = false;
     }
 }
 
@@ -81,7 +86,9 @@ impl Scope {
         });
     }
 
-    fn emit(&self, topic: String, payload: Option<ByteBuf>) -> HostResult<()> {
+    fn emit(&self, topic: String, payload: Option<ByteBuf>, delay: Option<f64>) -> HostResult<()> {
+        let delay = Duration::try_from_secs_f64(delay.unwrap_or(0.0))?;
+        check_delay(delay)?;
         check_topic(&topic)?;
         check_payload_size(payload.as_ref().map_or(0, |bytes| bytes.len()))?;
         if let Some(Reach { agent, .. }) = &self.reach
@@ -94,20 +101,22 @@ impl Scope {
         if self.event.depth >= MAX_DEPTH {
             return Err(format!("a chain of emitted events is at most {MAX_DEPTH} deep").into());
         }
-        let children = &mut lock(&self.effects).children;
-        if children.len() == MAX_EMITS {
+        let mut effects = lock(&self.effects);
+        let count = effects.children.len();
+        if count == MAX_EMITS {
             return Err(format!("a delivery emits at most {MAX_EMITS} events").into());
         }
         // A delivery that is repeated after a crash makes the same ids, which the log refuses.
-        let origin = format!("{} {} {}", self.event.event_id, self.index, children.len());
+        let origin = format!("{} {} {}", self.event.event_id, self.index, count);
         let id = format!("evt-{}", hex::encode(&Sha256::digest(origin)[..16]));
-        let mut child = self.event.child(topic).with_id(id);
-        child.depth += 1;
+        let mut child = self.event.child(topic).with_id(id).with_delay(delay);
+        let is_timer = delay >= TIMER_DELAY && !std::mem::replace(&mut effects.has_set_timer, true);
+        child.depth += u32::from(!is_timer);
         child.payload = payload.map(|bytes| match String::from_utf8(bytes.into_vec()) {
             Ok(text) => Payload::Text(text),
             Err(error) => Payload::Bytes(error.into_bytes()),
         });
-        children.push(child);
+        effects.children.push(child);
         Ok(())
     }
 
@@ -156,8 +165,8 @@ pub fn install(builder: EngineBuilder) -> EngineBuilder {
             scope.call_tool(&name, input).await
         },
     );
-    let events = HostModule::new("ctx").function("emit", |context, (topic, payload)| {
-        scope(context)?.emit(topic, payload)
+    let events = HostModule::new("ctx").function("emit", |context, (topic, payload, delay)| {
+        scope(context)?.emit(topic, payload, delay)
     });
     builder.module(host).module(tools).module(events)
 }

@@ -9,6 +9,7 @@ local gsub, huge, number_type, globals = string.gsub, math.huge, math.type, _G
 local host, tools, events = airsstack.host, airsstack.tools, airsstack.ctx
 
 local MAX_NESTING = 64
+local MAX_DELAY = 366 * 86400
 local NO_MEMORY = "not enough memory"
 local RESULT_FIELDS = { "status", "agent_id", "topic", "note", "capability", "capability_input" }
 
@@ -91,9 +92,27 @@ local function as_payload(value)
   if value == nil or type(value) == "string" then return value end
   error("ctx.emit: the payload must be a string or nil, not a " .. type(value), 0)
 end
-local function emit(topic, payload) ask(events.emit, topic, ask(as_payload, payload)) end
 
-airsstack, arg, coroutine, debug, dofile, io, loadfile, os, package, rawset, require = nil
+-- Anything but a table is passed over, since a call such as `gsub` leaves a second result there.
+local function as_delay(options)
+  if type(options) ~= "table" then return nil end
+  for key in pairs(options) do
+    if key ~= "delay" then error("ctx.emit: unknown option `" .. tostring(key) .. "`; there is only `delay`", 0) end
+  end
+  local delay = options.delay
+  if delay == nil then return nil end
+  if type(delay) ~= "number" or delay ~= delay or delay < 0 or delay > MAX_DELAY then
+    error("ctx.emit: `delay` must be a number of seconds, from 0 to 366 days", 0)
+  end
+  return delay
+end
+
+local function emit(topic, payload, options)
+  ask(events.emit, topic, ask(as_payload, payload), ask(as_delay, options))
+end
+
+airsstack.host, airsstack.tools, airsstack.ctx = nil
+arg, coroutine, debug, dofile, io, loadfile, os, package, rawset, require = nil
 root = {}
 
 local function handler_in(holder)

@@ -1,6 +1,6 @@
 //! From the sandbox's errors to the bus's, in words for a handler's author.
 
-use super::{CANCELLED, bad_result};
+use super::{CANCELLED, DENIED, bad_result};
 use crate::Outcome;
 use crate::events::error::internal;
 use crate::events::{Error, ErrorKind};
@@ -30,10 +30,12 @@ pub fn translate(
         }
         Outcome::Memory => (ErrorKind::Timeout, "lua_memory_limit_exceeded"),
         Outcome::Output => (ErrorKind::Timeout, "lua_output_limit_exceeded"),
+        Outcome::Disk => (ErrorKind::Timeout, "lua_disk_limit_exceeded"),
         Outcome::Cancelled => (ErrorKind::Conflict, CANCELLED),
         _ => {
             return match error {
-                crate::Error::Runtime(error) | crate::Error::Denied(error) => raised(error.message),
+                crate::Error::Runtime(error) => raised(error.message),
+                crate::Error::Denied(error) => raised(error.message).with_context(DENIED, "true"),
                 crate::Error::Conversion(message) => bad_result(message),
                 other => internal(other),
             };

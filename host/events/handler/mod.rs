@@ -17,12 +17,11 @@ use super::names::{check_capability, check_id, check_topic};
 use super::{
     Error, ErrorKind, HandlerResult, MAX_PAYLOAD_BYTES, MemorySnapshot, Result, RunUsage, lock,
 };
-use crate::{
-    Call, CancelToken, Engine, EngineBuilder, LanguageSurface, Lifetime, Plugin, Policy,
-    ResourceLimits, Runtime, Script,
-};
+use crate::{Call, CancelToken, EngineBuilder, Lifetime, Plugin, ResourceLimits, Script};
 
 pub(super) const CANCELLED: &str = "lua_cancelled";
+/// The key in an error's context that says that a grant was lacking.
+pub(super) const DENIED: &str = "denied";
 const MAX_NOTE_BYTES: usize = 16 << 10;
 
 /// The entry has the script's name, for messages about limits; the driver's lines have their own.
@@ -79,17 +78,15 @@ struct Answer {
 }
 
 impl Handler {
+    /// `builder` has the policy, whose limits are `limits`.
     pub fn new(
-        runtime: &Runtime,
+        builder: &EngineBuilder,
         script: &Script,
         limits: ResourceLimits,
         limit_source: LimitSource,
     ) -> Self {
-        // The full surface is for `load`. Nothing is granted, and the driver removes the rest.
-        let policy = Policy::pure().with_language(LanguageSurface::Full);
-        let builder = Engine::builder().policy(policy.with_limits(limits));
         Self {
-            builder: context::install(builder.runtime(runtime)),
+            builder: context::install(builder.clone()),
             limits,
             limit_source,
             entry: entry(script),
@@ -174,7 +171,7 @@ impl Handler {
     }
 }
 
-fn entry(script: &Script) -> Result<Script> {
+pub(super) fn entry(script: &Script) -> Result<Script> {
     let name = script.name();
     let text = str::from_utf8(script.source()).map_err(|_| {
         let message = format!("{name}: the source is not valid UTF-8; save it as UTF-8");

@@ -79,7 +79,9 @@ where
 }
 
 /// Each `agent.yaml` under `directory`. One that several links to its directory reach counts once.
-pub fn agent_files(directory: &Path) -> Result<Vec<PathBuf>> {
+///
+/// Then each `agent.yml` that has none beside it.
+pub fn agent_files(directory: &Path) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
     let mut visited = HashSet::new();
     let is_wanted = |entry: &DirEntry| {
         // Kubernetes keeps a volume's versions under such names, and links to the current one.
@@ -93,7 +95,7 @@ pub fn agent_files(directory: &Path) -> Result<Vec<PathBuf>> {
                 .map_or(true, |real| visited.insert(real))
     };
     let walk = WalkDir::new(directory).follow_links(true);
-    let mut files = Vec::new();
+    let (mut files, mut misnamed) = (Vec::new(), Vec::new());
     for entry in walk.sort_by_file_name().into_iter().filter_entry(is_wanted) {
         let path = match entry {
             Ok(entry) => entry.into_path(),
@@ -108,14 +110,14 @@ pub fn agent_files(directory: &Path) -> Result<Vec<PathBuf>> {
                 }
             }
         };
-        if path
-            .file_name()
-            .is_some_and(|name| name.eq_ignore_ascii_case("agent.yaml"))
-        {
+        let name = path.file_name().unwrap_or_default();
+        if name.eq_ignore_ascii_case("agent.yaml") {
             files.push(path);
+        } else if name.eq_ignore_ascii_case("agent.yml") && !path.with_extension("yaml").exists() {
+            misnamed.push(path);
         }
     }
-    Ok(files)
+    Ok((files, misnamed))
 }
 
 fn leads_nowhere(path: &Path) -> bool {

@@ -1,23 +1,36 @@
 //! A project's YAML files: its agents and its routes.
 
 mod files;
+mod numbers;
+mod retry;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::Deserialize;
 
 use self::files::{agent_files, at, or_empty, read_yaml};
+use self::retry::RetrySpec;
 use super::error::invalid;
+use super::extensions::event_of;
 use super::names::{check_capability, check_id};
-use super::{ErrorKind, Event, Pattern, Result, Target};
+use super::{Error, ErrorKind, Event, Pattern, Result, Target};
+use crate::PolicyLoader;
 
 const DEFAULT_CAPACITY: u32 = 256;
 
 #[derive(Default, Deserialize)]
 struct ProjectFile {
     config: Option<Locations>,
+    extensions: Option<Vec<ExtensionEntry>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ExtensionEntry {
+    path: PathBuf,
+    provides: Vec<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -61,6 +74,8 @@ struct AgentFile {
     script_version: Option<String>,
     inbox: Option<Inbox>,
     timeout: Option<Timeouts>,
+    policy: Option<PathBuf>,
+    retry: Option<RetrySpec>,
 }
 
 #[derive(Default, Deserialize)]
@@ -78,7 +93,8 @@ struct Adapters {
 
 #[derive(Deserialize)]
 struct Inbox {
-    capacity: Option<std::num::NonZeroU32>,
+    #[serde(default, deserialize_with = "numbers::count")]
+    capacity: Option<u32>,
     #[serde(rename = "overflow")]
     _overflow: Option<Overflow>,
 }
@@ -91,7 +107,9 @@ enum Overflow {
 
 #[derive(Default, Deserialize)]
 struct Timeouts {
+    #[serde(default, deserialize_with = "numbers::milliseconds")]
     event_ms: Option<u64>,
+    #[serde(default, deserialize_with = "numbers::milliseconds")]
     tool_ms: Option<u64>,
 }
 
@@ -107,9 +125,34 @@ pub(super) struct AgentSpec {
     pub capacity: usize,
     pub event_timeout: Option<Duration>,
     pub tool_timeout: Option<Duration>,
+    /// A file, or the name of a preset.
+    pub policy: Option<PathBuf>,
+    pub retry: Option<RetrySpec>,
     file: PathBuf,
     /// The agents that it names, each after the field that does so.
     relatives: Vec<(String, String)>,
+}
+
+impl AgentSpec {
+    /// Lays `error` at one of its fields.
+    pub fn fault(&self, field: &str, error: Error) -> Error {
+        at(&self.file, field)(error)
+    }
+}
+
+/// An entry of `extensions` in `eva.yaml`, checked.
+#[derive(Clone, Debug)]
+pub(super) struct ExtensionSpec {
+    pub directory: PathBuf,
+    pub provides: Vec<String>,
+    file: PathBuf,
+    field: String,
+}
+
+impl ExtensionSpec {
+    pub fn fault(&self, error: Error) -> Error {
+        at(&self.file, &self.field)(error)
+    }
 }
 
 /// The agents and routes under a directory, checked.
@@ -117,7 +160,11 @@ pub(super) struct AgentSpec {
 pub struct Project {
     pub(super) root: PathBuf,
     pub(super) agents: BTreeMap<String, AgentSpec>,
+    pub(super) extensions: Vec<ExtensionSpec>,
+    /// The files and directories that it is made of.
+    pub(super) paths: Vec<PathBuf>,
     routes: Vec<(Pattern, Vec<String>)>,
+    warnings: Vec<String>,
 }
 
 impl Project {
@@ -129,19 +176,35 @@ impl Project {
             Ok(_) => read_yaml(&main)?,
             Err(_) => None,
         };
+        let ProjectFile { config, extensions } = file.unwrap_or_default();
         let Locations {
             agent_dir,
             route_file,
-        } = file.and_then(|file| file.config).unwrap_or_default();
+        } = config.unwrap_or_default();
+        let agent_dir = root.join(agent_dir.unwrap_or("config/agents".into()));
+        let route_file = root.join(route_file.unwrap_or("config/routes/topics.yaml".into()));
         let mut project = Self {
             root: root.into(),
             agents: BTreeMap::new(),
+            extensions: Vec::new(),
+            paths: vec![main.clone(), agent_dir.clone(), route_file.clone()],
             routes: Vec::new(),
+            warnings: Vec::new(),
         };
-        project.load_agents(&root.join(agent_dir.unwrap_or("config/agents".into())))?;
-        project
-            .load_routes(&root.join(route_file.unwrap_or("config/routes/topics.yaml".into())))?;
+        let misnamed = main.with_extension("yml");
+        if !main.exists() && misnamed.exists() {
+            let warning = format!("{} is not read: name it eva.yaml", misnamed.display());
+            project.warnings.push(warning);
+        }
+        project.load_agents(&agent_dir)?;
+        project.load_routes(&route_file)?;
+        project.load_extensions(&main, extensions.unwrap_or_default())?;
         Ok(project)
+    }
+
+    /// What was passed over but may have been meant, such as a file named `agent.yml`.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
     }
 
     /// The ids of its agents, enabled or not, sorted.
@@ -162,8 +225,13 @@ impl Project {
     }
 
     fn load_agents(&mut self, directory: &Path) -> Result<()> {
-        for path in agent_files(directory)? {
+        let (files, misnamed) = agent_files(directory)?;
+        let warning =
+            |path: &PathBuf| format!("{} is not read: name it agent.yaml", path.display());
+        self.warnings.extend(misnamed.iter().map(warning));
+        for path in files {
             let agent = load_agent(&path)?;
+            self.paths.extend([path, agent.script.clone()]);
             if let Some(first) = self.agents.get(&agent.id) {
                 let (id, first) = (&agent.id, first.file.display());
                 let clash = format!("the agent `{id}` is also defined in {first}");
@@ -179,10 +247,42 @@ impl Project {
         Ok(())
     }
 
+    fn load_extensions(&mut self, file: &Path, entries: Vec<ExtensionEntry>) -> Result<()> {
+        let mut provided = BTreeSet::new();
+        for (index, ExtensionEntry { path, provides }) in entries.into_iter().enumerate() {
+            let field = format!("extensions[{index}]");
+            check_each(
+                file,
+                &format!("{field}.provides"),
+                &provides,
+                check_provided,
+            )?;
+            let spec = ExtensionSpec {
+                directory: self.root.join(path),
+                provides,
+                file: file.into(),
+                field,
+            };
+            if let Some(name) = spec
+                .provides
+                .iter()
+                .find(|name| !provided.insert((*name).clone()))
+            {
+                let clash = format!("the capability `{name}` is provided twice");
+                return Err(spec.fault(ErrorKind::Conflict.because(clash)));
+            }
+            self.paths.push(spec.directory.clone());
+            self.extensions.push(spec);
+        }
+        Ok(())
+    }
+
     fn check_known(&self, id: &str) -> Result<()> {
         check_id("agent", id)?;
         if !self.agents.contains_key(id) {
-            return Err(ErrorKind::NotFound.because(format!("there is no agent `{id}`")));
+            let hint = self.warnings.first().map(|warning| format!(" ({warning})"));
+            let message = format!("there is no agent `{id}`{}", hint.unwrap_or_default());
+            return Err(ErrorKind::NotFound.because(message));
         }
         Ok(())
     }
@@ -207,6 +307,18 @@ impl Project {
         }
         Ok(())
     }
+}
+
+fn check_provided(name: &str) -> Result<()> {
+    check_capability(name)?;
+    let event = event_of(name);
+    let is_allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_';
+    if event.len() <= 64 && event.starts_with(char::is_lowercase) && event.chars().all(is_allowed) {
+        return Ok(());
+    }
+    Err(invalid(format!(
+        "`{event}` names the extension's handler: use up to 64 of a-z, 0-9 and _, starting with a letter"
+    )))
 }
 
 fn load_agent(path: &Path) -> Result<AgentSpec> {
@@ -258,9 +370,16 @@ fn load_agent(path: &Path) -> Result<AgentSpec> {
             str::parse,
         )?,
         tools: tools.unwrap_or_default(),
-        capacity: capacity.map_or(DEFAULT_CAPACITY, Into::into) as usize,
+        capacity: capacity.unwrap_or(DEFAULT_CAPACITY) as usize,
         event_timeout: timeouts.event_ms.map(Duration::from_millis),
         tool_timeout: timeouts.tool_ms.map(Duration::from_millis),
+        policy: file
+            .policy
+            .map(|name| match PolicyLoader::is_preset(&name) {
+                true => name,
+                false => path.with_file_name("").join(name),
+            }),
+        retry: file.retry,
         file: path.into(),
         relatives: parent.into_iter().chain(children).collect(),
     })

@@ -1,6 +1,7 @@
 //! What a kind of store must provide: a log, queues of jobs, run records and a few small tables.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -9,10 +10,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::events::error::internal;
 use crate::events::records::Place;
-use crate::events::{DeadLetter, Error, ErrorKind, Event, Result, RunRecord};
+use crate::events::{DeadLetter, Error, ErrorKind, Event, Record, Result, RunRecord};
 
 /// Covers the layout of a store and every value in it.
-pub const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 2;
 
 // Each agent's queue has its id for a name. No id holds an `@`.
 /// Events that have not been routed.
@@ -21,6 +22,33 @@ pub const ROUTER: &str = "@router";
 pub const RETRIES: &str = "@retries";
 /// Deliveries whose results name a capability.
 pub const FOLLOW_UPS: &str = "@follow-ups";
+/// Jobs that wait for a time. It gives out only those that are due.
+pub const DELAYED: &str = "@delayed";
+/// Before an agent's id: jobs that wait for that agent to be started.
+pub const STOPPED: &str = "@stopped:";
+/// Messages that no store wrote. Nothing takes them.
+pub const SET_ASIDE: &str = "@set-aside";
+
+/// What a job carries once it has had to wait.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Detour {
+    /// The queue that it goes to after the wait.
+    pub then: String,
+    /// When it leaves [`DELAYED`], in milliseconds since the Unix epoch.
+    pub due: u64,
+    /// How many waits it has begun. This tells its return to a queue from a repeated write.
+    pub hops: u32,
+    /// How many times the delivery has failed.
+    pub failures: u32,
+    /// How many tries those failures took.
+    pub attempts: u32,
+}
+
+impl Detour {
+    pub fn is_none(&self) -> bool {
+        self.hops == 0
+    }
+}
 
 /// An entry of a queue.
 #[derive(Clone)]
@@ -30,6 +58,7 @@ pub struct Job {
     pub sequence: u64,
     pub event: Arc<Event>,
     pub place: Place,
+    pub detour: Detour,
 }
 
 impl Job {
@@ -39,6 +68,7 @@ impl Job {
             sequence,
             event: Arc::new(event),
             place: Place::ONLY,
+            detour: Detour::default(),
         }
     }
 
@@ -71,6 +101,23 @@ pub struct Changes {
 }
 
 impl Changes {
+    /// Has `job` wait until `due`, and then go to the queue `then`.
+    pub fn delay(&mut self, mut job: Job, due: u64, then: &str) {
+        job.detour.due = due;
+        self.divert(DELAYED.into(), job, then);
+    }
+
+    /// Has `job` wait until an agent is started, and then go to the queue `then`.
+    pub fn park(&mut self, job: Job, agent_id: &str, then: &str) {
+        self.divert(format!("{STOPPED}{agent_id}"), job, then);
+    }
+
+    fn divert(&mut self, queue: String, mut job: Job, then: &str) {
+        job.detour.then = then.into();
+        job.detour.hops = job.detour.hops.saturating_add(1);
+        self.jobs.push((queue, job));
+    }
+
     pub fn absorb(&mut self, other: Self) {
         self.letters.extend(other.letters);
         self.events.extend(other.events);
@@ -121,6 +168,12 @@ pub struct Counts {
     pub failed: u64,
 }
 
+/// An event to remove, and the tables that have an entry under its id.
+pub struct Spent {
+    pub record: Record,
+    pub tables: Vec<Table>,
+}
+
 #[async_trait]
 pub trait Backend: Send + Sync {
     /// Gives each event's sequence, or `None` if its id is in the log.
@@ -130,10 +183,25 @@ pub trait Backend: Send + Sync {
     async fn runs(&self, sequence: u64) -> Result<Vec<RunRecord>>;
     async fn counts(&self) -> Result<Counts>;
 
+    /// How many events the log holds.
+    async fn length(&self) -> Result<u64>;
+    /// What the events and their runs take up.
+    async fn bytes(&self) -> Result<u64>;
+    /// One record's share of that.
+    fn bytes_of(&self, record: &Record) -> Result<u64>;
+    async fn remove(&self, spent: Vec<Spent>) -> Result<()>;
+
+    /// The files through which a script could read or change the store.
+    fn secret_files(&self) -> Vec<PathBuf>;
+
     /// Begins a worker's use of the queues, and says whether it is the only one there can be.
     async fn claim(&self) -> Result<bool>;
+    /// Whether a worker has a claim now, if the store can tell.
+    fn is_claimed(&self) -> Option<bool>;
     /// Waits a moment for jobs. They come back to the queue unless they are committed as done.
     async fn take(&self, queue: &str, limit: usize) -> Result<Vec<Job>>;
+    /// What `take` has had to put up with since this was last called.
+    fn take_warnings(&self) -> Vec<String>;
     /// Applies all but the letters. It is safe to repeat after an error.
     async fn commit(&self, changes: &Arc<Changes>) -> Result<()>;
     /// Says that the jobs that were taken are still being worked on.
@@ -170,6 +238,6 @@ pub fn typed_edit<T: Serialize + DeserializeOwned>(
 
 pub fn other_format(found: impl std::fmt::Display) -> Error {
     ErrorKind::Unsupported.because(format!(
-        "the store has format {found}, and this version of airsl-wasm reads format {FORMAT}"
+        "the store has format {found}, and this version of airsl-wasm reads formats up to {FORMAT}"
     ))
 }

@@ -1,9 +1,11 @@
 //! Dead letters, and replaying them.
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 
-use super::backend::typed_edit;
-use super::{Routing, Store, Table};
+use super::backend::{Edit, typed_edit};
+use super::{Routing, Store, Table, concurrently};
 use crate::events::{
     DeadLetter, ErrorKind, Event, Receipt, Record, RecordStatus, Result, RunStatus, block_on, now,
 };
@@ -25,6 +27,17 @@ pub enum Skip {
     ReplayInFlight,
     /// Its last replay failed.
     ReplayFailed,
+}
+
+/// How many replays one write publishes.
+const BATCH: usize = 256;
+
+/// The event of a replay, after its sequence.
+type Replay = (u64, Event);
+
+fn has_cancelled_run(record: &Record) -> bool {
+    let mut runs = record.runs.iter();
+    runs.any(|run| run.status == RunStatus::Cancelled)
 }
 
 fn replay_id(letter: &DeadLetter, number: u32) -> String {
@@ -76,12 +89,8 @@ impl Store {
     /// replay has not ended. Of several callers at once, one publishes.
     pub fn redrive_if_needed(&self, letter: &DeadLetter) -> Result<Result<Receipt, Skip>> {
         block_on(async {
-            let replays = self.replays(letter).await?;
-            if let Some(skip) = self.recovery(letter, &replays).await? {
+            if let Some(skip) = self.why_not_redrive(letter).await? {
                 return Ok(Err(skip));
-            }
-            if replays.first().is_some_and(|last| !last.is_settled()) {
-                return Ok(Err(Skip::ReplayInFlight));
             }
             let published = self.replay(letter, Routing::ByWorker).await?;
             Ok(published
@@ -90,12 +99,64 @@ impl Store {
         })
     }
 
+    /// [`redrive_if_needed`](Self::redrive_if_needed) for every dead letter, many to a write.
+    ///
+    /// Each answer comes after the id of its letter's event.
+    pub fn redrive_needed(&self) -> Result<Vec<(String, Result<Receipt, Skip>)>> {
+        let mut answers = Vec::new();
+        for letters in self.dead_letters()?.chunks(BATCH) {
+            let checks = letters.iter().map(|letter| self.why_not_redrive(letter));
+            let skips = block_on(concurrently(checks.collect()))?;
+            let needed = letters
+                .iter()
+                .zip(&skips)
+                .filter(|(_, skip)| skip.is_none());
+            let mut receipts = self
+                .redrive_batch(needed.map(|(letter, _)| letter))?
+                .into_iter();
+            answers.extend(letters.iter().zip(skips).map(|(letter, skip)| {
+                let mut published = || receipts.next().flatten().ok_or(Skip::ReplayInFlight);
+                (
+                    letter.event.event_id.clone(),
+                    skip.map_or_else(&mut published, Err),
+                )
+            }));
+        }
+        Ok(answers)
+    }
+
     /// [Redrives](Self::redrive) every dead letter, [recovered](Self::is_recovered) or not.
     pub fn redrive_all(&self) -> Result<Vec<Receipt>> {
-        let letters = self.dead_letters()?.into_iter();
-        letters
-            .map(|letter| self.redrive(&letter.event.event_id))
-            .collect()
+        let mut receipts = Vec::new();
+        for letters in self.dead_letters()?.chunks(BATCH) {
+            for (letter, receipt) in letters.iter().zip(self.redrive_batch(letters.iter())?) {
+                receipts.push(receipt.map_or_else(|| self.redrive(&letter.event.event_id), Ok)?);
+            }
+        }
+        Ok(receipts)
+    }
+
+    fn redrive_batch<'a>(
+        &self,
+        letters: impl Iterator<Item = &'a DeadLetter>,
+    ) -> Result<Vec<Option<Receipt>>> {
+        let replays = block_on(async {
+            let letters = letters.map(|letter| self.with_depth(letter));
+            let letters = concurrently(letters.collect()).await?;
+            self.replay_all(&letters, Routing::ByWorker).await
+        })?;
+        let receipt = |(sequence, event): Replay| event.receipt(sequence);
+        Ok(replays
+            .into_iter()
+            .map(|replay| replay.map(receipt))
+            .collect())
+    }
+
+    async fn why_not_redrive(&self, letter: &DeadLetter) -> Result<Option<Skip>> {
+        let replays = self.replays(letter).await?;
+        let is_in_flight = replays.first().is_some_and(|last| !last.is_settled());
+        let recovery = self.recovery(letter, &replays).await?;
+        Ok(recovery.or(is_in_flight.then_some(Skip::ReplayInFlight)))
     }
 
     pub(super) async fn add_letters(&self, letters: &[DeadLetter]) -> Result<()> {
@@ -117,7 +178,7 @@ impl Store {
     }
 
     /// A letter's replays, newest first. Anyone can publish an event with the id of one.
-    async fn replays(&self, letter: &DeadLetter) -> Result<Vec<Record>> {
+    pub(super) async fn replays(&self, letter: &DeadLetter) -> Result<Vec<Record>> {
         let mut replays = Vec::new();
         for number in (1..=letter.replay_count).rev() {
             match self.try_find(&replay_id(letter, number)).await? {
@@ -130,7 +191,11 @@ impl Store {
     }
 
     /// How a letter was recovered, if it was.
-    async fn recovery(&self, letter: &DeadLetter, replays: &[Record]) -> Result<Option<Skip>> {
+    pub(super) async fn recovery(
+        &self,
+        letter: &DeadLetter,
+        replays: &[Record],
+    ) -> Result<Option<Skip>> {
         if replays.iter().any(Record::is_handled) {
             return Ok(Some(Skip::AlreadyDispatched));
         }
@@ -147,8 +212,7 @@ impl Store {
             return Ok(true);
         }
         let record = self.try_find(event_id).await?;
-        let mut runs = record.iter().flat_map(|record| &record.runs);
-        Ok(runs.any(|run| run.status == RunStatus::Cancelled))
+        Ok(record.as_ref().is_some_and(has_cancelled_run))
     }
 
     /// One letter's part of a retry tick: its replay, or why there is none.
@@ -156,77 +220,148 @@ impl Store {
         &self,
         letter: &DeadLetter,
         routing: Routing,
-    ) -> Result<Result<(u64, Event), Skip>> {
+    ) -> Result<Result<Replay, Skip>> {
+        let record = self.try_find(&letter.event.event_id).await?;
+        if let Some(skip) = self.why_not_retry(letter, record.as_ref()).await? {
+            return Ok(Err(skip));
+        }
+        let replay = self.replay(letter, routing).await?;
+        Ok(replay.ok_or(Skip::ReplayInFlight))
+    }
+
+    /// A worker's retry tick for the letters of these events, in two writes.
+    pub(in crate::events) async fn retry_all(&self, event_ids: &[String]) -> Result<()> {
+        let mut seen = BTreeSet::new();
+        let mut checks = Vec::new();
+        for id in event_ids {
+            if seen.insert(id) {
+                checks.push(self.letter_to_retry(id));
+            }
+        }
+        let letters = concurrently(checks).await?;
+        let letters: Vec<_> = letters.into_iter().flatten().collect();
+        self.replay_all(&letters, Routing::ByWorker).await.map(drop)
+    }
+
+    async fn letter_to_retry(&self, event_id: &str) -> Result<Option<DeadLetter>> {
+        let letter: Option<DeadLetter> = self.get(Table::Letters, event_id).await?;
+        let Some((mut letter, record)) = letter.zip(self.try_find(event_id).await?) else {
+            return Ok(None);
+        };
+        letter.event.depth = record.event.depth;
+        let is_left_alone = has_cancelled_run(&record)
+            || self
+                .backend
+                .get(Table::Cancellations, event_id)
+                .await?
+                .is_some()
+            || self.why_not_retry(&letter, Some(&record)).await?.is_some();
+        Ok((!is_left_alone).then_some(letter))
+    }
+
+    async fn why_not_retry(
+        &self,
+        letter: &DeadLetter,
+        record: Option<&Record>,
+    ) -> Result<Option<Skip>> {
         let due = letter.redriven_at.unwrap_or(0);
         if letter.next_attempt_after_ms > now().saturating_sub(due) {
-            return Ok(Err(Skip::RedriveNotDue));
+            return Ok(Some(Skip::RedriveNotDue));
         }
-        match self.try_find(&letter.event.event_id).await? {
-            None => return Ok(Err(Skip::EventLogMissing)),
-            Some(record) if record.status == RecordStatus::Acked => {
-                return Ok(Err(Skip::AlreadyAcked));
-            }
+        match record.map(|record| record.status) {
+            None => return Ok(Some(Skip::EventLogMissing)),
+            Some(RecordStatus::Acked) => return Ok(Some(Skip::AlreadyAcked)),
             Some(_) => {}
         }
-        if let Some(last) = self.replays(letter).await?.first() {
-            return Ok(Err(if last.is_handled() {
+        Ok(self.replays(letter).await?.first().map(|last| {
+            if last.is_handled() {
                 Skip::AlreadyDispatched
             } else if last.is_settled() {
                 Skip::ReplayFailed
             } else {
                 Skip::ReplayInFlight
-            }));
-        }
-        Ok(self
-            .replay(letter, routing)
-            .await?
-            .ok_or(Skip::ReplayInFlight))
+            }
+        }))
     }
 
-    /// Publishes the next replay, or gives `None` if someone else just has.
+    /// Only the log keeps the depth, without which a replay would get round its limit.
+    async fn with_depth(&self, letter: &DeadLetter) -> Result<DeadLetter> {
+        let mut letter = letter.clone();
+        if let Some((_, logged)) = self.backend.find(&letter.event.event_id).await? {
+            letter.event.depth = logged.depth;
+        }
+        Ok(letter)
+    }
+
+    async fn replay(&self, letter: &DeadLetter, routing: Routing) -> Result<Option<Replay>> {
+        let letters = [self.with_depth(letter).await?];
+        Ok(self.replay_all(&letters, routing).await?.pop().flatten())
+    }
+
+    /// Publishes the next replay of each letter, or gives `None` where someone else just has.
     ///
     /// The log's refusal of a repeated id decides a race, and the count follows the log.
-    async fn replay(&self, letter: &DeadLetter, routing: Routing) -> Result<Option<(u64, Event)>> {
-        let original = &letter.event;
-        let mut event = original
-            .child(&original.topic)
-            .with_target(original.target.clone());
-        event.payload.clone_from(&original.payload);
-        event.is_replay = true;
-        // Only the log keeps the depth, without which a replay would get round its limit.
-        if let Some((_, logged)) = self.backend.find(&original.event_id).await? {
-            event.depth = logged.depth;
+    async fn replay_all(
+        &self,
+        letters: &[DeadLetter],
+        routing: Routing,
+    ) -> Result<Vec<Option<Replay>>> {
+        let backend = self.writable()?;
+        let (mut replays, mut counts) = (vec![None; letters.len()], Vec::new());
+        let mut numbers: Vec<_> = letters.iter().map(|letter| letter.replay_count).collect();
+        let mut unpublished: Vec<usize> = (0..letters.len()).collect();
+        while !unpublished.is_empty() {
+            let mut events = Vec::new();
+            for &index in &unpublished {
+                events.push(next_replay(&letters[index], &mut numbers[index])?);
+            }
+            let sequences = backend.append(events.clone(), routing).await?;
+            let tried = std::mem::take(&mut unpublished).into_iter().zip(events);
+            for ((index, event), sequence) in tried.zip(sequences) {
+                // A number whose id an unrelated event holds is passed over.
+                if sequence.is_none()
+                    && let Some((_, holder)) = backend.find(&event.event_id).await?
+                    && !holder.is_replay
+                {
+                    unpublished.push(index);
+                    continue;
+                }
+                replays[index] = sequence.map(|sequence| (sequence, event));
+                counts.push((
+                    letters[index].event.event_id.clone(),
+                    count_to(numbers[index]),
+                ));
+            }
         }
-        let mut number = letter.replay_count;
-        let sequence = loop {
-            number = number.checked_add(1).ok_or_else(|| {
-                ErrorKind::Conflict
-                    .because(format!("`{}` has no replay number left", original.event_id))
-            })?;
-            event.event_id = replay_id(letter, number);
-            let mut sequences = self
-                .writable()?
-                .append(vec![event.clone()], routing)
-                .await?;
-            if let Some(sequence) = sequences.pop().flatten() {
-                break Some(sequence);
-            }
-            // A number whose id an unrelated event holds is passed over.
-            let holder = self.backend.find(&event.event_id).await?;
-            if holder.is_none_or(|(_, holder)| holder.is_replay) {
-                break None;
-            }
-        };
-        let count = move |letter: Option<DeadLetter>| {
-            let mut letter = letter?;
-            if letter.replay_count < number {
-                letter.replay_count = number;
-                letter.redriven_at = Some(now());
-                letter.next_attempt_after_ms = letter.retry_delay_ms.saturating_mul(number.into());
-            }
-            Some(letter)
-        };
-        self.edit(Table::Letters, &original.event_id, count).await?;
-        Ok(sequence.map(|sequence| (sequence, event)))
+        if !counts.is_empty() {
+            backend.edit(Table::Letters, counts).await?;
+        }
+        Ok(replays)
     }
+}
+
+fn next_replay(letter: &DeadLetter, number: &mut u32) -> Result<Event> {
+    let original = &letter.event;
+    *number = number.checked_add(1).ok_or_else(|| {
+        ErrorKind::Conflict.because(format!("`{}` has no replay number left", original.event_id))
+    })?;
+    let mut event = original
+        .child(&original.topic)
+        .with_id(replay_id(letter, *number))
+        .with_target(original.target.clone());
+    event.payload.clone_from(&original.payload);
+    event.is_replay = true;
+    Ok(event)
+}
+
+fn count_to(number: u32) -> Edit {
+    typed_edit(move |letter: Option<DeadLetter>| {
+        let mut letter = letter?;
+        if letter.replay_count < number {
+            letter.replay_count = number;
+            letter.redriven_at = Some(now());
+            letter.next_attempt_after_ms = letter.retry_delay_ms.saturating_mul(number.into());
+        }
+        Some(letter)
+    })
 }

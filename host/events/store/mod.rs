@@ -3,6 +3,7 @@
 mod backend;
 mod letters;
 mod nats;
+mod retention;
 mod sqlite;
 mod stored;
 
@@ -15,9 +16,12 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use self::backend::{Backend, decode, encode, typed_edit};
-pub(super) use self::backend::{Changes, FOLLOW_UPS, Job, RETRIES, ROUTER, Routing, Table};
+pub(super) use self::backend::{
+    Changes, DELAYED, FOLLOW_UPS, Job, RETRIES, ROUTER, Routing, SET_ASIDE, STOPPED, Table,
+};
 pub use self::letters::Skip;
 use self::nats::Nats;
+pub use self::retention::{Pruned, Retention};
 use self::sqlite::Sqlite;
 use super::names::check_id;
 use super::{
@@ -26,6 +30,12 @@ use super::{
 
 /// How many requests one operation has under way at a time.
 const CONCURRENCY: usize = 64;
+
+/// The results of `work`, in order.
+async fn concurrently<T>(work: Vec<impl Future<Output = Result<T>>>) -> Result<Vec<T>> {
+    let results = futures::stream::iter(work).buffered(CONCURRENCY);
+    results.try_collect().await
+}
 
 /// A log of events, with their outcomes and dead letters. Clones are the same store.
 #[derive(Clone)]
@@ -63,7 +73,10 @@ impl Store {
         })
     }
 
-    /// Opens an SQLite file or `nats://HOST[:PORT][/NAME]`, and sets it up if it is new.
+    /// Opens an SQLite file or a NATS store, sets it up if it is new, and migrates it if it is old.
+    ///
+    /// A NATS store is `nats://HOST[:PORT][,HOST[:PORT]…][/NAME][?OPTION=VALUE&…]`, or the same
+    /// with `tls://`. The options are the files `creds`, `ca`, `cert` and `key`, and `replicas`.
     pub fn open(location: impl AsRef<Path>) -> Result<Self> {
         Self::connect(location.as_ref(), false)
     }
@@ -106,11 +119,7 @@ impl Store {
 
     /// Up to `limit` records, from the sequence `from` on.
     pub fn read(&self, from: u64, limit: usize) -> Result<Vec<Record>> {
-        block_on(async {
-            let entries = futures::stream::iter(self.backend.read(from, limit).await?);
-            let records = entries.map(|entry| self.with_runs(entry));
-            records.buffered(CONCURRENCY).try_collect().await
-        })
+        block_on(self.records(from, limit))
     }
 
     /// What came of the capability that one of an event's results named.
@@ -128,7 +137,7 @@ impl Store {
         block_on(self.conclude(event_id, agent_id, Some(error)))
     }
 
-    /// Unfinished work, by agent. The bus's own is under `@router`, `@retries` and `@follow-ups`.
+    /// Unfinished work, by agent. The names of the bus's own queues start with `@`.
     pub fn backlog(&self) -> Result<BTreeMap<String, u64>> {
         block_on(self.backend.backlog())
     }
@@ -186,7 +195,12 @@ impl Store {
         ))
     }
 
-    async fn try_find(&self, event_id: &str) -> Result<Option<Record>> {
+    async fn records(&self, from: u64, limit: usize) -> Result<Vec<Record>> {
+        let entries = self.backend.read(from, limit).await?.into_iter();
+        concurrently(entries.map(|entry| self.with_runs(entry)).collect()).await
+    }
+
+    pub(super) async fn try_find(&self, event_id: &str) -> Result<Option<Record>> {
         match self.backend.find(event_id).await? {
             Some(entry) => self.with_runs(entry).await.map(Some),
             None => Ok(None),

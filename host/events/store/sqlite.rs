@@ -11,21 +11,29 @@ use rusqlite::{Connection, ErrorCode, Params, Row};
 use tokio::sync::Notify;
 
 use super::backend::{
-    Backend, Changes, Counts, Edit, FORMAT, Job, ROUTER, Routing, Table, decode, encode,
-    other_format,
+    Backend, Changes, Counts, DELAYED, Detour, Edit, FORMAT, Job, ROUTER, Routing, Spent, Table,
+    decode, encode, other_format,
 };
 use super::stored::{StoredEvent, StoredRun};
 use crate::events::error::{internal, invalid};
 use crate::events::records::Place;
-use crate::events::{Error, ErrorKind, Event, Result, RunRecord, lock};
+use crate::events::{Error, ErrorKind, Event, Record, Result, RunRecord, lock, now};
 use crate::plumbing::database::{Database, DatabaseError, Schema};
 
 const SCHEMA: Schema = Schema {
     application_id: i32::from_be_bytes(*b"AiEv"),
-    steps: &[include_str!("schema.sql")],
+    steps: &[include_str!("schema.sql"), include_str!("schema-2.sql")],
     mode: 0o644,
 };
 const _: () = assert!(SCHEMA.steps.len() == FORMAT as usize);
+/// A reader cannot migrate a file, and uses nothing that later versions added.
+const FIRST_SCHEMA: Schema = Schema {
+    steps: SCHEMA.steps.split_at(1).0,
+    ..SCHEMA
+};
+/// Whoever looks at the lock holds it for an instant, so a worker tries this many times.
+const CLAIM_TRIES: u32 = 20;
+const CLAIM_PAUSE: Duration = Duration::from_millis(25);
 /// How soon a worker sees what another process has published.
 const ROUTER_POLL: Duration = Duration::from_millis(25);
 /// The other queues are filled by the worker itself, which wakes their readers.
@@ -96,7 +104,12 @@ impl Sqlite {
                 true if !path.exists() => {
                     return Err(ErrorKind::NotFound.because("there is no such store").into());
                 }
-                true => Database::open_read_only(path, &SCHEMA)?,
+                true => match Database::open_read_only(path, &SCHEMA) {
+                    Err(DatabaseError::Version { found: 1, .. }) => {
+                        Database::open_read_only(path, &FIRST_SCHEMA)?
+                    }
+                    opened => opened?,
+                },
                 false => Database::open(path, &SCHEMA)?,
             };
             let real = path.canonicalize().map_err(internal)?;
@@ -150,6 +163,38 @@ impl Sqlite {
         ))
     }
 
+    fn lock_path(&self) -> Option<PathBuf> {
+        Some(self.path.as_ref()?.with_added_extension("lock"))
+    }
+
+    /// False if another worker has the claim.
+    fn try_claim(&self) -> Result<bool> {
+        let mut worker = lock(&self.worker);
+        if worker.is_some() {
+            return Ok(false);
+        }
+        let file = self
+            .lock_path()
+            .map(File::create)
+            .transpose()
+            .map_err(internal)?;
+        match file.as_ref().map_or(Ok(()), File::try_lock) {
+            Ok(()) => {}
+            Err(TryLockError::WouldBlock) => return Ok(false),
+            Err(TryLockError::Error(cause)) => return Err(internal(cause)),
+        }
+        *worker = Some(Worker {
+            _lock: file,
+            queues: HashMap::new(),
+        });
+        Ok(true)
+    }
+
+    async fn number(&self, sql: &'static str) -> Result<u64> {
+        let rows = self.select(sql, (), |row| unsigned(row, 0)).await?;
+        Ok(rows.into_iter().sum())
+    }
+
     fn wake(&self, queue: &str) {
         self.reader(queue, |reader| reader.wake.notify_one());
     }
@@ -177,31 +222,69 @@ fn log_entry(row: &Row) -> Attempt<(u64, Event)> {
     Ok((unsigned(row, 1)?, stored.into_event()))
 }
 
-fn enqueue(connection: &Connection, queue: &str, sequence: u64, place: Place) -> Attempt<()> {
-    let sql = "INSERT INTO jobs (queue, sequence, place, places) VALUES (?, ?, ?, ?)";
+fn enqueue(
+    connection: &Connection,
+    queue: &str,
+    sequence: u64,
+    place: Place,
+    detour: &Detour,
+) -> Attempt<()> {
+    let sql = "INSERT INTO jobs (queue, sequence, place, places, due, detour)
+               VALUES (?, ?, ?, ?, ?, ?)";
     let row = (
         queue,
         signed(sequence),
         signed(place.index),
         signed(place.of),
+        (queue == DELAYED).then(|| signed(detour.due)),
+        (!detour.is_none()).then(|| encode(detour)).transpose()?,
     );
     execute(connection, sql, row).map(drop)
 }
 
+fn remove(connection: &Connection, spent: &[Spent]) -> Attempt<()> {
+    let sequences = || spent.iter().map(|spent| spent.record.sequence);
+    let list = serde_json::Value::from_iter(sequences()).to_string();
+    for table in ["events", "runs", "jobs"] {
+        let sql = format!("DELETE FROM {table} WHERE sequence IN (SELECT value FROM json_each(?))");
+        execute(connection, &sql, (&list,))?;
+    }
+    for Spent { record, tables } in spent {
+        for table in tables {
+            execute(
+                connection,
+                DELETE_ENTRY,
+                (table.name(), &record.event.event_id),
+            )?;
+        }
+    }
+    let sql = "UPDATE pruned SET last_sequence = max(last_sequence, ?)";
+    execute(connection, sql, (signed(sequences().max().unwrap_or(0)),)).map(drop)
+}
+
 fn append(connection: &Connection, event: &Event, routing: Routing) -> Attempt<Option<u64>> {
-    let sql = "INSERT OR IGNORE INTO events (event_id, event) VALUES (?, ?)";
+    let sql = "INSERT OR IGNORE INTO events VALUES (
+                 1 + max(ifnull((SELECT max(sequence) FROM events), 0), (SELECT last_sequence FROM pruned)),
+                 ?, ?)";
     let stored = encode(&StoredEvent::new(event))?;
     if execute(connection, sql, (&event.event_id, stored))? == 0 {
         return Ok(None);
     }
     let sequence = connection.last_insert_rowid().unsigned_abs();
     if routing == Routing::ByWorker {
-        enqueue(connection, ROUTER, sequence, Place::ONLY)?;
+        enqueue(
+            connection,
+            ROUTER,
+            sequence,
+            Place::ONLY,
+            &Detour::default(),
+        )?;
     }
     Ok(Some(sequence))
 }
 
 const GET_ENTRY: &str = "SELECT value FROM entries WHERE kind = ? AND key = ?";
+const DELETE_ENTRY: &str = "DELETE FROM entries WHERE kind = ? AND key = ?";
 
 #[async_trait]
 impl Backend for Sqlite {
@@ -252,39 +335,82 @@ impl Backend for Sqlite {
         .await
     }
 
-    async fn claim(&self) -> Result<bool> {
-        let taken = || {
-            let advice = "for several workers, use a nats:// store";
-            ErrorKind::Conflict.because(format!("another worker is serving this store; {advice}"))
-        };
-        let mut worker = lock(&self.worker);
-        if worker.is_some() {
-            return Err(taken());
+    async fn length(&self) -> Result<u64> {
+        self.number("SELECT count(*) FROM events").await
+    }
+
+    async fn bytes(&self) -> Result<u64> {
+        let sql = "SELECT ifnull(sum(length(event)), 0) FROM events
+                   UNION ALL SELECT ifnull(sum(length(run)), 0) FROM runs";
+        self.number(sql).await
+    }
+
+    fn bytes_of(&self, record: &Record) -> Result<u64> {
+        let mut bytes = encode(&StoredEvent::new(&record.event))?.len();
+        for run in &record.runs {
+            bytes += encode(&StoredRun::new(run))?.len();
         }
-        let lock_file = |path: &PathBuf| {
-            let file = File::create(path.with_added_extension("lock")).map_err(internal)?;
-            match file.try_lock() {
-                Ok(()) => Ok(file),
-                Err(TryLockError::WouldBlock) => Err(taken()),
-                Err(TryLockError::Error(cause)) => Err(internal(cause)),
-            }
+        Ok(bytes as u64)
+    }
+
+    async fn remove(&self, spent: Vec<Spent>) -> Result<()> {
+        self.write(move |connection| remove(connection, &spent))
+            .await
+    }
+
+    fn secret_files(&self) -> Vec<PathBuf> {
+        let siblings = |path: &PathBuf| {
+            ["", "-wal", "-shm", "-journal", ".lock"].map(|suffix| {
+                let mut name = path.clone().into_os_string();
+                name.push(suffix);
+                PathBuf::from(name)
+            })
         };
-        *worker = Some(Worker {
-            _lock: self.path.as_ref().map(lock_file).transpose()?,
-            queues: HashMap::new(),
-        });
-        Ok(true)
+        self.path.iter().flat_map(siblings).collect()
+    }
+
+    async fn claim(&self) -> Result<bool> {
+        for _ in 0..CLAIM_TRIES {
+            if self.try_claim()? {
+                return Ok(true);
+            }
+            tokio::time::sleep(CLAIM_PAUSE).await;
+        }
+        let advice = "for several workers, use a nats:// store";
+        Err(ErrorKind::Conflict.because(format!("another worker is serving this store; {advice}")))
+    }
+
+    fn is_claimed(&self) -> Option<bool> {
+        match File::open(self.lock_path()?).ok()?.try_lock_shared() {
+            Ok(()) => Some(false),
+            Err(TryLockError::WouldBlock) => Some(true),
+            Err(TryLockError::Error(_)) => None,
+        }
     }
 
     async fn take(&self, queue: &str, limit: usize) -> Result<Vec<Job>> {
         let reader = self.reader(queue, |reader| reader.clone());
         let reader = reader.ok_or_else(|| internal("the store has not been claimed"))?;
-        let sql =
-            "SELECT event, sequence, ticket, place, places FROM jobs JOIN events USING (sequence)
-                   WHERE queue = ? AND ticket > ? ORDER BY ticket LIMIT ?";
+        const NEXT: &str = "SELECT event, sequence, ticket, place, places, detour
+                            FROM jobs JOIN events USING (sequence)
+                            WHERE queue = ? AND ticket > ? ORDER BY ticket LIMIT ?";
+        // Its one reader commits each batch before it takes the next, so it needs no bookmark.
+        const DUE: &str = "SELECT event, sequence, ticket, place, places, detour
+                           FROM jobs INDEXED BY jobs_by_due JOIN events USING (sequence)
+                           WHERE queue = ? AND due <= ? ORDER BY due, ticket LIMIT ?";
+        let (sql, bound) = match queue {
+            DELAYED => (DUE, signed(now())),
+            _ => (NEXT, reader.last_ticket),
+        };
         let job = |row: &Row| {
             let (sequence, event) = log_entry(row)?;
+            let detour: Option<Vec<u8>> = row.get(5)?;
             Ok(Job {
+                detour: detour
+                    .as_deref()
+                    .map(decode)
+                    .transpose()?
+                    .unwrap_or_default(),
                 ticket: unsigned(row, 2)?,
                 place: Place {
                     index: unsigned(row, 3)? as usize,
@@ -293,7 +419,7 @@ impl Backend for Sqlite {
                 ..Job::new(sequence, event)
             })
         };
-        let wanted = (queue.to_owned(), reader.last_ticket, signed(limit));
+        let wanted = (queue.to_owned(), bound, signed(limit));
         let jobs = self.select(sql, wanted, job).await?;
         if let Some(last) = jobs.last() {
             self.reader(queue, |reader| reader.last_ticket = signed(last.ticket));
@@ -309,6 +435,10 @@ impl Backend for Sqlite {
         Ok(jobs)
     }
 
+    fn take_warnings(&self) -> Vec<String> {
+        Vec::new()
+    }
+
     async fn commit(&self, changes: &Arc<Changes>) -> Result<()> {
         let shared = Arc::clone(changes);
         self.write(move |connection| {
@@ -321,7 +451,7 @@ impl Backend for Sqlite {
                 execute(connection, "REPLACE INTO runs VALUES (?, ?, ?, ?)", row)?;
             }
             for (queue, job) in &shared.jobs {
-                enqueue(connection, queue, job.sequence, job.place)?;
+                enqueue(connection, queue, job.sequence, job.place, &job.detour)?;
             }
             for &ticket in &shared.done {
                 execute(
@@ -380,8 +510,7 @@ impl Backend for Sqlite {
                         (kind, key, new),
                     )?;
                 } else {
-                    let sql = "DELETE FROM entries WHERE kind = ? AND key = ?";
-                    execute(connection, sql, (kind, key))?;
+                    execute(connection, DELETE_ENTRY, (kind, key))?;
                 }
             }
             Ok(())

@@ -1,44 +1,60 @@
-//! The worker's own queues: retry ticks, and the capabilities that results name.
+//! The worker's own queues: retry ticks, pruning, and the capabilities that results name.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures::future::try_join_all;
 
 use super::{BATCH, Worker};
 use crate::events::bus::names_capability;
-use crate::events::store::{Changes, FOLLOW_UPS, Job, RETRIES, Routing, Table};
-use crate::events::{DeadLetter, Invocation, Result};
+use crate::events::store::{Changes, FOLLOW_UPS, Job, RETRIES, Table};
+use crate::events::{Invocation, Result, now};
 
 /// Follow-ups that wait for an event's other deliveries. More than this stay in the store.
 const MAX_WAITING: usize = 16 * BATCH;
 const RECHECK: Duration = Duration::from_millis(100);
+const PRUNE_INTERVAL: Duration = Duration::from_secs(5);
+
+enum FollowUp {
+    Done,
+    /// Other deliveries of the event are under way.
+    Soon,
+    /// One of them will be retried at this time.
+    At(u64),
+}
 
 impl Worker {
     /// A tick replays a letter once at most, so only the letters since the last one matter.
     pub(super) async fn retry(self: Arc<Self>, interval: Duration) -> Result<()> {
         while let Some(jobs) = self.take(RETRIES, BATCH).await? {
             let (mut changes, is_last_batch) = (Changes::default(), jobs.len() < BATCH);
+            let mut event_ids = Vec::new();
             for job in jobs {
-                self.patiently(|| self.retry_one(&job.event.event_id))
-                    .await?;
                 changes.done.push(job.ticket);
+                let event = Arc::clone(&job.event);
+                let mut route = self.bus.project.route(&event).into_iter();
+                match route.find(|id| self.is_stopped(id)) {
+                    Some(agent_id) => changes.park(job, agent_id, RETRIES),
+                    None => event_ids.push(event.event_id.clone()),
+                }
             }
+            self.patiently(|| self.bus.store.retry_all(&event_ids))
+                .await?;
             self.commit(changes).await?;
             if is_last_batch {
-                let _ = tokio::time::timeout(interval, self.stopping.cancelled()).await;
+                self.rest(interval).await;
             }
         }
         Ok(())
     }
 
-    async fn retry_one(&self, event_id: &str) -> Result<()> {
-        let store = &self.bus.store;
-        if !store.is_cancelled(event_id).await?
-            && let Some(letter) = store.get::<DeadLetter>(Table::Letters, event_id).await?
-        {
-            // A letter that is skipped needs nothing more from a tick.
-            let _ = store.retry(&letter, Routing::ByWorker).await?;
+    pub(super) async fn prune(self: Arc<Self>) -> Result<()> {
+        while !self.is_stopping() {
+            let (began, retention) = (Instant::now(), self.options.retention);
+            self.patiently(|| self.bus.store.prune_until(retention, &self.stopping))
+                .await?;
+            // Each pass reads again all that it has to keep, so slow ones are spaced out.
+            self.rest(PRUNE_INTERVAL.max(4 * began.elapsed())).await;
         }
         Ok(())
     }
@@ -55,10 +71,14 @@ impl Worker {
                     .iter()
                     .map(|job| self.patiently(|| self.follow_up_one(job)));
                 let settled = try_join_all(tries.collect::<Vec<_>>()).await?;
-                for (job, is_settled) in batch.iter().zip(settled) {
-                    match is_settled {
-                        true => changes.done.push(job.ticket),
-                        false => waiting.push(job.clone()),
+                for (job, follow_up) in batch.iter().zip(settled) {
+                    match follow_up {
+                        FollowUp::Done => changes.done.push(job.ticket),
+                        FollowUp::Soon => waiting.push(job.clone()),
+                        FollowUp::At(due) => {
+                            changes.done.push(job.ticket);
+                            changes.delay(job.clone(), due, FOLLOW_UPS);
+                        }
                     }
                 }
             }
@@ -70,12 +90,17 @@ impl Worker {
         Ok(())
     }
 
-    /// False while other deliveries of the event are unfinished.
-    async fn follow_up_one(&self, job: &Job) -> Result<bool> {
+    async fn follow_up_one(&self, job: &Job) -> Result<FollowUp> {
         let (store, id) = (&self.bus.store, &job.event.event_id);
-        let record = store.find(id).await?;
+        let Some(record) = store.try_find(id).await? else {
+            // It was pruned, which it can be only once its capability has been invoked.
+            return Ok(FollowUp::Done);
+        };
         if !record.is_finished() {
-            return Ok(false);
+            let retry = record.runs.iter().filter_map(|run| run.retry_at).max();
+            return Ok(retry
+                .filter(|due| *due > now())
+                .map_or(FollowUp::Soon, FollowUp::At));
         }
         let first = record.runs.iter().find(|run| names_capability(run));
         if let Some(run) = first.filter(|run| run.place == Some(job.place))
@@ -88,6 +113,6 @@ impl Worker {
             self.patiently(|| store.put(Table::Invocations, id, &invocation))
                 .await?;
         }
-        Ok(true)
+        Ok(FollowUp::Done)
     }
 }

@@ -1,6 +1,7 @@
 //! An agent's mailbox: filling it from the agent's queue, and running what is in it.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use tokio::sync::mpsc::{self, error::TrySendError};
@@ -15,8 +16,10 @@ use crate::events::error::internal;
 use crate::events::store::{Changes, FOLLOW_UPS, Job};
 use crate::events::{Error, Result, lock};
 
-/// A burst waits in the store for room, unless the agent has been on one delivery for this long.
-const STUCK_AFTER: Duration = Duration::from_secs(2);
+/// A burst waits in the store for room, unless the agent has been on one delivery for this many
+/// pulses. By the wall clock, every agent would seem stuck after the process had been paused.
+const STUCK_AFTER: u64 = 20;
+const PULSE: Duration = Duration::from_millis(100);
 const STUCK_CHECK: Duration = Duration::from_millis(100);
 
 impl Worker {
@@ -37,11 +40,19 @@ impl Worker {
         tasks.spawn(Arc::clone(self).empty(Arc::clone(agent), mailbox, appetite, endings.clone()));
     }
 
+    pub(super) async fn keep_pulse(self: Arc<Self>) -> Result<()> {
+        while !self.is_stopping() {
+            self.rest(PULSE).await;
+            self.pulse.fetch_add(1, Relaxed);
+        }
+        Ok(())
+    }
+
     fn is_stuck(&self, agent: &Agent) -> bool {
         let running = lock(&self.running);
         running
             .get(agent.id())
-            .is_some_and(|running| running.since.elapsed() >= STUCK_AFTER)
+            .is_some_and(|running| self.pulse.load(Relaxed) > running.since + STUCK_AFTER)
     }
 
     /// Waits until the agent should take more from its queue, and says how many deliveries.
@@ -141,7 +152,7 @@ impl Worker {
             if names_capability(&run) {
                 changes.jobs.push((FOLLOW_UPS.into(), job.clone()));
             }
-            self.bus.settle(&mut changes, &job, run);
+            self.settle(&mut changes, &job, run);
             endings.send(changes).await.map_err(internal)?;
         }
         Ok(())
@@ -153,7 +164,7 @@ impl Worker {
         let running = Running {
             event_id: event_id.clone(),
             cancel: cancel.clone(),
-            since: Instant::now(),
+            since: self.pulse.load(Relaxed),
         };
         lock(&self.running).insert(agent.id().into(), running);
         if lock(&self.cancelled).contains(event_id) {
@@ -164,7 +175,7 @@ impl Worker {
 
     async fn refuse(&self, agent_id: &str, job: &Job, why: Error, endings: &Endings) -> Result<()> {
         let mut changes = Changes::default();
-        self.bus.refuse(&mut changes, job, Some(agent_id), why);
+        self.turn_away(&mut changes, job, Some(agent_id), why);
         changes.done.push(job.ticket);
         endings.send(changes).await.map_err(internal)
     }

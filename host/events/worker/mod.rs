@@ -6,11 +6,12 @@
 mod appetite;
 mod chores;
 mod mailbox;
+mod routing;
 mod supervisor;
 
 use std::collections::{BTreeMap, HashSet};
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -19,8 +20,8 @@ use tokio::task::JoinSet;
 
 use super::bus::Shared;
 use super::error::internal;
-use super::store::{Changes, Job, ROUTER, Table};
-use super::{AgentState, Bus, Result, RunRecord, block_on, lock};
+use super::store::{Changes, Job, Table};
+use super::{AgentState, Bus, Result, Retention, RunRecord, block_on, lock};
 use crate::CancelToken;
 
 const BATCH: usize = 256;
@@ -30,6 +31,7 @@ const LINGER: Duration = Duration::from_millis(5);
 const PATIENCE: Duration = Duration::from_secs(60);
 
 type Observer = Arc<dyn Fn(&RunRecord) + Send + Sync>;
+type Warn = Arc<dyn Fn(&str) + Send + Sync>;
 
 /// Settings for [`Bus::serve`].
 #[derive(Clone)]
@@ -38,7 +40,9 @@ pub struct ServeOptions {
     stop: CancelToken,
     until_idle: bool,
     retry_interval: Option<Duration>,
+    retention: Retention,
     observer: Option<Observer>,
+    warn: Option<Warn>,
 }
 
 impl Default for ServeOptions {
@@ -47,7 +51,9 @@ impl Default for ServeOptions {
             stop: CancelToken::new(),
             until_idle: false,
             retry_interval: Some(Duration::from_secs(1)),
+            retention: Retention::default(),
             observer: None,
+            warn: None,
         }
     }
 }
@@ -60,6 +66,8 @@ impl ServeOptions {
     }
 
     /// Whether the worker ends when the store has no work left. Default: no.
+    ///
+    /// It does not wait for what is not yet due, or for what waits for a stopped agent.
     pub fn until_idle(self, until_idle: bool) -> Self {
         Self { until_idle, ..self }
     }
@@ -67,6 +75,17 @@ impl ServeOptions {
     /// The time between retry ticks, or `None` for no ticks. Default: one second.
     pub fn retry_interval(mut self, interval: Option<Duration>) -> Self {
         self.retry_interval = interval;
+        self
+    }
+
+    /// Has the worker [prune](super::Store::prune) the log as it goes. Default: it keeps everything.
+    pub fn retention(self, retention: Retention) -> Self {
+        Self { retention, ..self }
+    }
+
+    /// Tells `warn` of trouble that does not end the worker, such as a message that was set aside.
+    pub fn on_warning(mut self, warn: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        self.warn = Some(Arc::new(warn));
         self
     }
 
@@ -87,7 +106,8 @@ impl std::fmt::Debug for ServeOptions {
 struct Running {
     event_id: String,
     cancel: CancelToken,
-    since: Instant,
+    /// The worker's pulse when it began.
+    since: u64,
 }
 
 struct Worker {
@@ -100,6 +120,11 @@ struct Worker {
     stopping: CancelToken,
     /// How many jobs have been taken and not committed.
     in_hand: AtomicUsize,
+    commits: AtomicU64,
+    /// Held while a status is written, so that an older one never replaces a newer.
+    reporting: tokio::sync::Mutex<()>,
+    /// A clock that stands still while the process is paused, or gets no time to run.
+    pulse: AtomicU64,
     /// By agent.
     running: Mutex<BTreeMap<String, Running>>,
     cancelled: Mutex<HashSet<String>>,
@@ -123,12 +148,16 @@ impl Bus {
                 is_alone,
                 stopping: CancelToken::new(),
                 in_hand: AtomicUsize::new(0),
+                reporting: Default::default(),
+                commits: AtomicU64::new(0),
+                pulse: AtomicU64::new(0),
                 running: Mutex::default(),
                 cancelled: Mutex::default(),
             });
             let served = worker.serve().await;
-            let released = backend.release().await;
+            // In this order, a store that nobody has claimed shows a running worker only if it died.
             let reported = worker.report_end(served.is_ok()).await;
+            let released = backend.release().await;
             served.and(released).and(reported)
         })
     }
@@ -146,7 +175,13 @@ impl Worker {
         let mut tasks = JoinSet::new();
         tasks.spawn(Arc::clone(self).commit_endings(to_commit));
         tasks.spawn(Arc::clone(self).route());
+        tasks.spawn(Arc::clone(self).forward_due());
+        tasks.spawn(Arc::clone(self).forward_parked());
         tasks.spawn(Arc::clone(self).follow_up());
+        tasks.spawn(Arc::clone(self).keep_pulse());
+        if self.options.retention != Retention::default() {
+            tasks.spawn(Arc::clone(self).prune());
+        }
         if let Some(interval) = self.options.retry_interval {
             tasks.spawn(Arc::clone(self).retry(interval));
         }
@@ -175,12 +210,22 @@ impl Worker {
             result
         };
         let supervised = async {
-            let supervised = tokio::try_join!(self.obey(&finished), self.beat(&finished));
+            let supervised = tokio::try_join!(
+                self.obey(&finished),
+                self.beat(&finished),
+                self.hold_on(&finished)
+            );
             self.stopping.cancel();
             supervised.map(drop)
         };
         let (worked, supervised) = tokio::join!(work, supervised);
-        worked.and(supervised)
+        worked.and(supervised)?;
+        if self.options.until_idle && self.options.retention != Retention::default() {
+            store
+                .prune_until(self.options.retention, &self.options.stop)
+                .await?;
+        }
+        Ok(())
     }
 
     fn is_stopping(&self) -> bool {
@@ -196,6 +241,9 @@ impl Worker {
             .patiently(|| self.bus.store.backend.take(queue, limit))
             .await?;
         self.in_hand.fetch_add(jobs.len(), Relaxed);
+        for warning in self.bus.store.backend.take_warnings() {
+            self.options.warn.iter().for_each(|warn| warn(&warning));
+        }
         Ok(Some(jobs))
     }
 
@@ -205,6 +253,7 @@ impl Worker {
         }
         let changes = Arc::new(changes);
         self.patiently(|| self.bus.store.commit(&changes)).await?;
+        self.commits.fetch_add(1, Relaxed);
         self.in_hand.fetch_sub(changes.done.len(), Relaxed);
         if let Some(observer) = &self.options.observer {
             changes.runs.iter().for_each(|(_, run)| observer(run));
@@ -231,24 +280,9 @@ impl Worker {
         }
     }
 
-    async fn route(self: Arc<Self>) -> Result<()> {
-        while let Some(jobs) = self.take(ROUTER, BATCH).await? {
-            let mut changes = Changes::default();
-            for job in jobs {
-                for planned in self.bus.plan(&job.event) {
-                    let delivery = job.at(planned.place);
-                    match planned.agent {
-                        Ok(agent) => changes.jobs.push((agent.id().into(), delivery)),
-                        Err(why) => self
-                            .bus
-                            .refuse(&mut changes, &delivery, planned.agent_id, why),
-                    }
-                }
-                changes.done.push(job.ticket);
-            }
-            self.commit(changes).await?;
-        }
-        Ok(())
+    /// Waits, unless the worker is stopping.
+    async fn rest(&self, time: Duration) {
+        let _ = tokio::time::timeout(time, self.stopping.cancelled()).await;
     }
 
     async fn commit_endings(self: Arc<Self>, mut endings: mpsc::Receiver<Changes>) -> Result<()> {

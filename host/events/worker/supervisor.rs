@@ -1,12 +1,14 @@
 //! Reporting the worker's state, obeying commands, and knowing when to stop.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::Worker;
 use crate::CancelToken;
 use crate::events::control::Order;
-use crate::events::store::{RETRIES, Table};
+use crate::events::liveness::process_space;
+use crate::events::store::{RETRIES, SET_ASIDE, STOPPED, Table};
 use crate::events::{
     AgentState, Command, ErrorKind, Health, Reply, Result, ShadowReport, WorkerStatus, lock, now,
 };
@@ -23,9 +25,11 @@ async fn pause(time: Duration, finished: &CancelToken) -> bool {
 
 impl Worker {
     async fn report(&self, running: bool) -> Result<()> {
+        let _turn = self.reporting.lock().await;
         let status = WorkerStatus {
             worker_id: self.id.clone(),
             pid: std::process::id(),
+            process_space: process_space(),
             running,
             seen_at: now(),
             agents: self
@@ -64,9 +68,16 @@ impl Worker {
 
     pub(super) async fn beat(&self, finished: &CancelToken) -> Result<()> {
         while pause(HEARTBEAT, finished).await {
+            self.patiently(|| self.report(true)).await?;
+        }
+        Ok(())
+    }
+
+    /// Apart from the reports, so that one that is slow does not cost the worker its jobs.
+    pub(super) async fn hold_on(&self, finished: &CancelToken) -> Result<()> {
+        while pause(HEARTBEAT, finished).await {
             self.patiently(|| self.bus.store.backend.keep_alive())
                 .await?;
-            self.patiently(|| self.report(true)).await?;
         }
         Ok(())
     }
@@ -88,16 +99,7 @@ impl Worker {
     async fn reply(&self, key: &str, reply: &Reply) -> Result<()> {
         self.report(true).await?;
         self.bus.store.put(Table::Replies, key, reply).await?;
-        let key = key.to_owned();
-        let remove = move |orders: Option<Vec<Order>>| {
-            Some(
-                orders?
-                    .into_iter()
-                    .filter(|(other, _)| *other != key)
-                    .collect(),
-            )
-        };
-        self.bus.store.edit(Table::Orders, &self.id, remove).await
+        self.bus.store.remove_order(&self.id, key).await
     }
 
     async fn answer(&self, command: &Command) -> Reply {
@@ -129,13 +131,33 @@ impl Worker {
             Command::Reload {
                 agent_id,
                 generation_id,
+                probe,
             } => {
                 let agent = self.bus.agent(agent_id)?;
-                return agent.reload(generation_id.as_deref()).await.map(Some);
+                return agent
+                    .reload(generation_id.as_deref(), probe.as_deref())
+                    .await
+                    .map(Some);
             }
             Command::Shutdown => self.stopping.cancel(),
         }
         Ok(None)
+    }
+
+    pub(super) fn may_end(&self) -> bool {
+        self.options.until_idle && self.in_hand.load(Relaxed) == 0
+    }
+
+    /// The queues of `backlog` that this worker would come to by itself.
+    pub(super) fn work_in<'a>(&self, backlog: &'a BTreeMap<String, u64>) -> Vec<&'a str> {
+        let is_work = |queue: &&str| match *queue {
+            SET_ASIDE => false,
+            RETRIES => self.options.retry_interval.is_some(),
+            _ => !queue
+                .strip_prefix(STOPPED)
+                .is_some_and(|id| self.is_stopped(id)),
+        };
+        backlog.keys().map(String::as_str).filter(is_work).collect()
     }
 
     /// Stops each draining agent that has nothing left, and the worker if it is to end when idle.
@@ -144,20 +166,17 @@ impl Worker {
         let draining: Vec<_> = agents
             .filter(|agent| agent.state() == AgentState::Draining)
             .collect();
-        let may_end = self.options.until_idle && self.in_hand.load(Relaxed) == 0;
+        let may_end = self.may_end();
         if draining.is_empty() && !may_end {
             return Ok(());
         }
-        let mut backlog = self.bus.store.backend.backlog().await?;
+        let backlog = self.bus.store.backend.backlog().await?;
         for agent in draining {
             if !backlog.contains_key(agent.id()) {
                 agent.enter(AgentState::Stopped)?;
             }
         }
-        if self.options.retry_interval.is_none() {
-            backlog.remove(RETRIES);
-        }
-        if may_end && backlog.is_empty() {
+        if may_end && self.work_in(&backlog).is_empty() {
             self.stopping.cancel();
         }
         Ok(())

@@ -4,42 +4,43 @@
 //! The other queues are durable consumers of one work-queue stream. The server decides which
 //! worker gets a job, and gives it to another if that one falls silent.
 
+mod address;
 mod buckets;
+mod queues;
+mod requests;
 mod setup;
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
-use async_nats::jetstream::consumer::{AckPolicy, PullConsumer, pull};
-use async_nats::jetstream::context::PublishErrorKind;
-use async_nats::jetstream::message::{Acker, PublishMessage};
-use async_nats::jetstream::stream::{LastRawMessageErrorKind, Stream};
-use async_nats::jetstream::{AckKind, Context, Message};
+use async_nats::jetstream::consumer::PullConsumer;
+use async_nats::jetstream::message::StreamMessage;
+use async_nats::jetstream::stream::Stream;
+use async_nats::jetstream::{AckKind, Context};
 use async_trait::async_trait;
 use futures::future::try_join_all;
-use futures::{StreamExt, TryStreamExt};
 use serde::{Deserialize, Serialize};
 
-use self::buckets::{Bucket, MAX_KEY_BYTES, from_token, token};
-use super::CONCURRENCY;
+use self::buckets::{Bucket, MAX_KEY_BYTES, token};
+use self::queues::Held;
+use self::requests::{Outgoing, first_from, last_on, publish, purge, state_of};
 use super::backend::{
-    Backend, Changes, Counts, Edit, Job, ROUTER, Routing, Table, decode, encode, typed_edit,
+    Backend, Changes, Counts, Edit, Job, Routing, Spent, Table, decode, encode, typed_edit,
 };
 use super::stored::{StoredEvent, StoredRun};
-use crate::events::records::Place;
-use crate::events::{Error, ErrorKind, Event, Result, RunRecord, lock};
+use super::{CONCURRENCY, concurrently};
+use crate::events::{Event, Record, Result, RunRecord, lock};
 
-/// How long a worker may be silent before its jobs go to another.
-const ACK_WAIT: Duration = Duration::from_secs(10);
-const PULL_WAIT: Duration = Duration::from_millis(250);
-/// The longest wait for the server where the client sets no limit of its own.
-const SILENCE: Duration = Duration::from_secs(5);
-const PUBLISH_BATCH: usize = 256;
+/// What a server counts for a stored message, besides its subject and payload.
+const MESSAGE_OVERHEAD: usize = 30;
+/// The same, with the header that a message of the log has.
+const LOG_MESSAGE_OVERHEAD: usize = MESSAGE_OVERHEAD + 56;
 
 pub struct Nats {
     context: Context,
     name: String,
+    secret_files: Vec<PathBuf>,
     log: Stream,
     jobs: Stream,
     /// By sequence: the [`Outcomes`] of an event.
@@ -49,17 +50,11 @@ pub struct Nats {
     tables: BTreeMap<Table, Bucket>,
     consumers: Mutex<BTreeMap<String, PullConsumer>>,
     held: Mutex<Held>,
+    warnings: Mutex<Vec<String>>,
 }
 
 /// Whether each run, by its key, was handled.
 type Outcomes = BTreeMap<String, bool>;
-
-/// The jobs that have been taken and not finished, by ticket.
-#[derive(Default)]
-struct Held {
-    last_ticket: u64,
-    ackers: BTreeMap<u64, Arc<Acker>>,
-}
 
 #[derive(Serialize, Deserialize)]
 struct Logged<'a> {
@@ -67,26 +62,14 @@ struct Logged<'a> {
     routing: Routing,
 }
 
-#[derive(Serialize, Deserialize)]
-struct Queued<'a> {
-    event: StoredEvent<'a>,
-    sequence: u64,
-    place: Place,
+/// `None` for a message that no store wrote.
+fn log_entry(message: &StreamMessage) -> Option<(u64, Event)> {
+    let logged: Logged = decode(&message.payload).ok()?;
+    Some((message.sequence, logged.event.into_event()))
 }
 
-fn unavailable(cause: impl std::fmt::Display) -> Error {
-    ErrorKind::Unavailable.because(format!("NATS: {cause}"))
-}
-
-fn logged_event(payload: &[u8]) -> Result<Event> {
-    decode(payload).map(|logged: Logged| logged.event.into_event())
-}
-
-/// A batch whose end the server never sends would otherwise be waited for without limit.
-async fn gather(batch: Result<pull::Batch, pull::BatchError>) -> Result<Vec<Message>> {
-    let messages = batch.map_err(unavailable)?;
-    let messages = messages.take_until(tokio::time::sleep(SILENCE));
-    messages.try_collect().await.map_err(unavailable)
+fn run_key(sequence: u64, key: &str) -> String {
+    format!("{sequence} {key}")
 }
 
 impl Nats {
@@ -94,69 +77,23 @@ impl Nats {
         format!("{}.{stream}.{}", self.name, token(name))
     }
 
-    async fn consumer(&self, queue: &str) -> Result<PullConsumer> {
-        if let Some(consumer) = lock(&self.consumers).get(queue) {
-            return Ok(consumer.clone());
-        }
-        let (stream, filter_subject) = match queue {
-            ROUTER => (&self.log, String::new()),
-            _ => (&self.jobs, self.subject("jobs", queue)),
+    fn log_message(&self, event: &Event, routing: Routing) -> Result<Outgoing> {
+        let logged = Logged {
+            event: StoredEvent::new(event),
+            routing,
         };
-        let config = pull::Config {
-            durable_name: Some(token(queue)),
-            description: Some(queue.into()),
-            filter_subject,
-            ack_policy: AckPolicy::Explicit,
-            ack_wait: ACK_WAIT,
-            // Each worker bounds what it takes.
-            max_ack_pending: -1,
-            ..Default::default()
-        };
-        let consumer = stream.get_or_create_consumer(&token(queue), config).await;
-        let consumer = consumer.map_err(unavailable)?;
-        lock(&self.consumers).insert(queue.into(), consumer.clone());
-        Ok(consumer)
-    }
-
-    /// Publishes in order, and gives each sequence, or `None` where the subject was not free.
-    async fn publish(&self, messages: Vec<(String, PublishMessage)>) -> Result<Vec<Option<u64>>> {
-        let (mut messages, mut sequences) = (messages.into_iter().peekable(), Vec::new());
-        while messages.peek().is_some() {
-            let mut acks = Vec::new();
-            for (subject, message) in messages.by_ref().take(PUBLISH_BATCH) {
-                acks.push(
-                    self.context
-                        .send_publish(subject, message)
-                        .await
-                        .map_err(unavailable)?,
-                );
-            }
-            for ack in acks {
-                sequences.push(match ack.await {
-                    Ok(ack) => Some(ack.sequence),
-                    Err(cause) if cause.kind() == PublishErrorKind::WrongLastSequence => None,
-                    Err(cause) => return Err(unavailable(cause)),
-                });
-            }
-        }
-        Ok(sequences)
-    }
-
-    async fn pull(&self, queue: &str, limit: usize) -> Result<Vec<Message>> {
-        let consumer = self.consumer(queue).await?;
-        let ready = gather(consumer.fetch().max_messages(limit).messages().await).await?;
-        if !ready.is_empty() {
-            return Ok(ready);
-        }
-        let next = consumer.batch().max_messages(1).expires(PULL_WAIT);
-        gather(next.messages().await).await
+        Ok(Outgoing {
+            subject: self.subject("log", &event.event_id),
+            payload: encode(&logged)?.into(),
+            id: None,
+        })
     }
 
     async fn record_runs(&self, sequence: u64, runs: Vec<&RunRecord>) -> Result<()> {
         for run in &runs {
             let stored = encode(&StoredRun::new(run))?;
             self.runs
-                .put(&format!("{sequence} {}", run.key()), stored)
+                .put(&run_key(sequence, &run.key()), stored)
                 .await?;
         }
         let new: Outcomes = runs
@@ -169,60 +106,58 @@ impl Nats {
         self.outcomes.edit(&sequence.to_string(), &add).await
     }
 
-    async fn answer_held(&self, answer: AckKind) -> Result<()> {
-        let ackers: Vec<_> = lock(&self.held).ackers.values().cloned().collect();
-        let send = async {
-            for acker in &ackers {
-                acker.ack_with(answer).await.map_err(unavailable)?;
-            }
-            self.context.client().flush().await.map_err(unavailable)
-        };
-        let sent = tokio::time::timeout(SILENCE, send).await;
-        sent.map_err(|_| unavailable("the server does not answer"))?
+    /// The runs go last: without them, an event that an interruption left would seem unfinished.
+    async fn remove_one(&self, Spent { record, tables }: &Spent) -> Result<()> {
+        let id = &record.event.event_id;
+        if tables.contains(&Table::Letters) {
+            self.tables[&Table::Letters].purge(id).await?;
+        }
+        purge(&self.log, &self.subject("log", id)).await?;
+        for table in tables.iter().filter(|table| **table != Table::Letters) {
+            self.tables[table].purge(id).await?;
+        }
+        self.outcomes.purge(&record.sequence.to_string()).await?;
+        for run in &record.runs {
+            self.runs
+                .purge(&run_key(record.sequence, &run.key()))
+                .await?;
+        }
+        Ok(())
     }
 }
 
 #[async_trait]
 impl Backend for Nats {
     async fn append(&self, events: Vec<Event>, routing: Routing) -> Result<Vec<Option<u64>>> {
-        let message = |event: &Event| {
-            let logged = Logged {
-                event: StoredEvent::new(event),
-                routing,
-            };
-            let message = PublishMessage::build()
-                .payload(encode(&logged)?.into())
-                .expected_last_subject_sequence(0);
-            Ok((self.subject("log", &event.event_id), message))
-        };
-        let messages = events.iter().map(message).collect::<Result<_>>()?;
-        self.publish(messages).await
+        let messages = events.iter().map(|event| self.log_message(event, routing));
+        let messages = messages.collect::<Result<Vec<_>>>()?;
+        publish(&self.context, &self.log, &messages).await
     }
 
     async fn find(&self, event_id: &str) -> Result<Option<(u64, Event)>> {
         if !(1..=MAX_KEY_BYTES).contains(&event_id.len()) {
             return Ok(None);
         }
-        let subject = self.subject("log", event_id);
-        match self.log.get_last_raw_message_by_subject(&subject).await {
-            Ok(message) => Ok(Some((message.sequence, logged_event(&message.payload)?))),
-            Err(cause) if cause.kind() == LastRawMessageErrorKind::NoMessageFound => Ok(None),
-            Err(cause) => Err(unavailable(cause)),
-        }
+        let message = last_on(&self.log, &self.subject("log", event_id)).await?;
+        Ok(message.as_ref().and_then(log_entry))
     }
 
+    /// Pruning leaves gaps, so it asks for as many at once as the last round found worth it.
     async fn read(&self, from: u64, limit: usize) -> Result<Vec<(u64, Event)>> {
-        let state = self.log.get_info().await.map_err(unavailable)?.state;
-        let sequences = (from.max(state.first_sequence).max(1)..=state.last_sequence).take(limit);
-        let entries = futures::stream::iter(sequences).map(|sequence| async move {
-            let message = self
-                .log
-                .get_raw_message(sequence)
-                .await
-                .map_err(unavailable)?;
-            Ok((sequence, logged_event(&message.payload)?))
-        });
-        entries.buffered(CONCURRENCY).try_collect().await
+        let (mut entries, mut next, mut width) = (Vec::new(), from.max(1), CONCURRENCY);
+        let last = state_of(&self.log).await?.last_sequence;
+        while entries.len() < limit && next <= last {
+            let sequences = (next..=last).take(width.min(limit - entries.len()));
+            let asked = sequences.map(|sequence| first_from(&self.log, sequence));
+            let found = concurrently(asked.collect()).await?;
+            let mut found: Vec<_> = found.into_iter().flatten().collect();
+            found.sort_by_key(|message| message.sequence);
+            found.dedup_by_key(|message| message.sequence);
+            let Some(newest) = found.last() else { break };
+            (next, width) = (newest.sequence + 1, 2 * found.len().min(CONCURRENCY));
+            entries.extend(found.iter().filter_map(log_entry));
+        }
+        Ok(entries)
     }
 
     async fn runs(&self, sequence: u64) -> Result<Vec<RunRecord>> {
@@ -230,7 +165,7 @@ impl Backend for Nats {
         let outcomes: Option<Outcomes> = outcomes.as_deref().map(decode).transpose()?;
         let mut runs = Vec::new();
         for key in outcomes.unwrap_or_default().into_keys() {
-            let run = self.runs.get(&format!("{sequence} {key}")).await?;
+            let run = self.runs.get(&run_key(sequence, &key)).await?;
             let stored = run.as_deref().map(decode).transpose()?;
             runs.extend(stored.map(StoredRun::into_run));
         }
@@ -249,55 +184,58 @@ impl Backend for Nats {
             }
         }
         Ok(Counts {
-            records: self
-                .log
-                .get_info()
-                .await
-                .map_err(unavailable)?
-                .state
-                .messages,
+            records: self.length().await?,
             acked,
             failed,
         })
+    }
+
+    async fn length(&self) -> Result<u64> {
+        Ok(state_of(&self.log).await?.messages)
+    }
+
+    async fn bytes(&self) -> Result<u64> {
+        Ok(state_of(&self.log).await?.bytes + state_of(&self.runs.stream).await?.bytes)
+    }
+
+    fn bytes_of(&self, record: &Record) -> Result<u64> {
+        let logged = self.log_message(&record.event, Routing::ByWorker)?;
+        let mut bytes = LOG_MESSAGE_OVERHEAD + logged.subject.len() + logged.payload.len();
+        for run in &record.runs {
+            let subject = self.runs.subject(&run_key(record.sequence, &run.key()));
+            bytes += MESSAGE_OVERHEAD + subject.len() + encode(&StoredRun::new(run))?.len();
+        }
+        Ok(bytes as u64)
+    }
+
+    async fn remove(&self, spent: Vec<Spent>) -> Result<()> {
+        let removals = spent.iter().map(|spent| self.remove_one(spent));
+        concurrently(removals.collect()).await.map(drop)
+    }
+
+    fn secret_files(&self) -> Vec<PathBuf> {
+        self.secret_files.clone()
     }
 
     async fn claim(&self) -> Result<bool> {
         Ok(false)
     }
 
+    fn is_claimed(&self) -> Option<bool> {
+        None
+    }
+
     async fn take(&self, queue: &str, limit: usize) -> Result<Vec<Job>> {
-        let mut taken = Vec::new();
-        for message in self.pull(queue, limit).await? {
-            let job = if queue == ROUTER {
-                let logged: Logged = decode(&message.payload)?;
-                if logged.routing == Routing::ByCaller {
-                    message.ack().await.map_err(unavailable)?;
-                    continue;
-                }
-                Job::new(
-                    message.info().map_err(unavailable)?.stream_sequence,
-                    logged.event.into_event(),
-                )
-            } else {
-                let queued: Queued = decode(&message.payload)?;
-                Job::new(queued.sequence, queued.event.into_event()).at(queued.place)
-            };
-            taken.push((job, message.split().1));
-        }
-        let mut held = lock(&self.held);
-        let hold = |(job, acker)| {
-            held.last_ticket += 1;
-            let ticket = held.last_ticket;
-            held.ackers.insert(ticket, Arc::new(acker));
-            Job { ticket, ..job }
-        };
-        Ok(taken.into_iter().map(hold).collect())
+        self.take_jobs(queue, limit).await
+    }
+
+    fn take_warnings(&self) -> Vec<String> {
+        std::mem::take(&mut lock(&self.warnings))
     }
 
     async fn commit(&self, changes: &Arc<Changes>) -> Result<()> {
         self.append(changes.events.clone(), Routing::ByWorker)
             .await?;
-
         let mut by_event: BTreeMap<u64, Vec<&RunRecord>> = BTreeMap::new();
         for (sequence, run) in &changes.runs {
             by_event.entry(*sequence).or_default().push(run);
@@ -306,34 +244,8 @@ impl Backend for Nats {
             .into_iter()
             .map(|(sequence, runs)| self.record_runs(sequence, runs));
         try_join_all(writes.collect::<Vec<_>>()).await?;
-
-        let mut messages = Vec::new();
-        for (queue, job) in &changes.jobs {
-            let (event, sequence, place) = (StoredEvent::new(&job.event), job.sequence, job.place);
-            // The server drops the copy that routing an event twice would make.
-            let message = PublishMessage::build()
-                .message_id(format!("{sequence}-{}-{}", place.index, token(queue)))
-                .payload(
-                    encode(&Queued {
-                        event,
-                        sequence,
-                        place,
-                    })?
-                    .into(),
-                );
-            messages.push((self.subject("jobs", queue), message));
-        }
-        self.publish(messages).await?;
-
-        // If an acknowledgement is lost, the job is delivered again.
-        let acks = changes.done.iter().filter_map(|ticket| {
-            let acker = lock(&self.held).ackers.remove(ticket)?;
-            Some(async move { acker.double_ack().await })
-        });
-        try_join_all(acks.collect::<Vec<_>>())
-            .await
-            .map(drop)
-            .map_err(unavailable)
+        self.enqueue(&changes.jobs).await?;
+        self.finish(&changes.done).await
     }
 
     async fn keep_alive(&self) -> Result<()> {
@@ -341,40 +253,11 @@ impl Backend for Nats {
     }
 
     async fn release(&self) -> Result<()> {
-        let released = self.answer_held(AckKind::Nak(None)).await;
-        lock(&self.held).ackers.clear();
-        released
+        self.give_back().await
     }
 
     async fn backlog(&self) -> Result<BTreeMap<String, u64>> {
-        let router = self
-            .log
-            .consumer_info(token(ROUTER))
-            .await
-            .map_err(unavailable)?;
-        let subjects = self
-            .jobs
-            .info_with_subjects(">")
-            .await
-            .map_err(unavailable)?;
-        let subjects: Vec<(String, usize)> = subjects.try_collect().await.map_err(unavailable)?;
-        // Read last, so that an event emitted by a job that has just ended is counted.
-        let logged = self
-            .log
-            .get_info()
-            .await
-            .map_err(unavailable)?
-            .state
-            .last_sequence;
-        let unread = logged.saturating_sub(router.delivered.stream_sequence);
-        let queues = subjects.into_iter().filter_map(|(subject, count)| {
-            Some((from_token(subject.rsplit('.').next()?)?, count as u64))
-        });
-        let unrouted = (ROUTER.into(), unread + router.num_ack_pending as u64);
-        Ok(queues
-            .chain([unrouted])
-            .filter(|(_, count)| *count > 0)
-            .collect())
+        self.queue_lengths().await
     }
 
     async fn get(&self, table: Table, key: &str) -> Result<Option<Vec<u8>>> {
@@ -385,12 +268,19 @@ impl Backend for Nats {
         self.tables[&table].list().await
     }
 
+    /// The edits of one key take turns, since a cluster refuses a write while another is under way.
     async fn edit(&self, table: Table, edits: Vec<(String, Edit)>) -> Result<()> {
+        let mut by_key: BTreeMap<String, Vec<Edit>> = BTreeMap::new();
+        for (key, edit) in edits {
+            by_key.entry(key).or_default().push(edit);
+        }
         let bucket = &self.tables[&table];
-        let writes: Vec<_> = edits
-            .iter()
-            .map(|(key, edit)| bucket.edit(key, edit))
-            .collect();
-        try_join_all(writes).await.map(drop)
+        let writes = by_key.into_iter().map(|(key, edits)| async move {
+            for edit in &edits {
+                bucket.edit(&key, edit).await?;
+            }
+            Ok(())
+        });
+        try_join_all(writes.collect::<Vec<_>>()).await.map(drop)
     }
 }

@@ -1,155 +1,157 @@
-//! Connecting to a server, and finding or making a store's streams and buckets there.
+//! Finding or making a store's streams and buckets on a server.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
-use async_nats::ConnectOptions;
-use async_nats::jetstream::context::GetStreamErrorKind;
-use async_nats::jetstream::stream::{self, DiscardPolicy, RetentionPolicy};
+use async_nats::jetstream::context::{CreateStreamErrorKind, GetStreamErrorKind};
+use async_nats::jetstream::stream::{self, DiscardPolicy, RetentionPolicy, Stream};
 use async_nats::jetstream::{self, Context, ErrorCode};
-use url::Url;
+use serde_json::{Value, json};
 
+use super::Nats;
+use super::address::Address;
 use super::buckets::Bucket;
-use super::{Nats, unavailable};
+use super::requests::{REQUEST_TIMEOUT, persist, refused, unavailable};
 use crate::events::error::invalid;
 use crate::events::store::backend::{FORMAT, ROUTER, Table, other_format};
 use crate::events::{ErrorKind, Result};
 
 const DESCRIPTION: &str = "airsl-wasm events, format ";
-const DEFAULT_NAME: &str = "airsl";
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
-
-/// Messages name the server without the URL's credentials.
-async fn connect(url: &Url) -> Result<Context> {
-    let decoded = |text: &str| {
-        let text = text
-            .replace('+', "%2B")
-            .replace('&', "%26")
-            .replace('=', "%3D");
-        let mut pairs = url::form_urlencoded::parse(text.as_bytes());
-        pairs
-            .next()
-            .map(|(text, _)| text.into_owned())
-            .unwrap_or_default()
-    };
-    let options = match (url.username(), url.password()) {
-        ("", _) => ConnectOptions::new(),
-        (token, None) => ConnectOptions::with_token(decoded(token)),
-        (user, Some(word)) => ConnectOptions::with_user_and_password(decoded(user), decoded(word)),
-    };
-    let host = url
-        .host_str()
-        .ok_or_else(|| invalid("the store's URL names no host"))?;
-    let server = format!("nats://{host}:{}", url.port().unwrap_or(4222));
-    let options = options
-        .name("airsl-wasm")
-        .request_timeout(Some(REQUEST_TIMEOUT));
-    let client = options.connect(&server).await;
-    let client = client.map_err(|cause| unavailable(cause).within(&server))?;
-    let context = jetstream::ContextBuilder::new().timeout(REQUEST_TIMEOUT);
-    Ok(context.backpressure_on_inflight(true).build(client))
-}
 
 struct Site {
     context: Context,
     name: String,
+    replicas: usize,
     read_only: bool,
 }
 
+/// Whether a cluster is between leaders, or has yet to hear from its members.
+fn is_passing(error: &jetstream::Error) -> bool {
+    matches!(
+        error.error_code(),
+        ErrorCode::CLUSTER_NOT_AVAILABLE | ErrorCode::CLUSTER_NO_PEERS | ErrorCode::STREAM_OFFLINE
+    )
+}
+
 impl Site {
-    async fn exists(&self, stream: &str) -> Result<bool> {
-        let Err(cause) = self.context.get_stream(stream).await else {
-            return Ok(true);
+    async fn find(&self, name: &str) -> Result<Option<Stream>> {
+        let cause = match self.context.get_stream(name).await {
+            Ok(stream) => return Ok(Some(stream)),
+            Err(cause) => cause,
         };
-        match cause.kind() {
-            GetStreamErrorKind::JetStream(error)
-                if error.error_code() == ErrorCode::STREAM_NOT_FOUND => {}
-            _ => return Err(unavailable(format!("{cause} (is JetStream on?)"))),
-        }
-        if self.read_only {
-            let message = format!("the server has no store named `{}`", self.name);
-            return Err(ErrorKind::NotFound.because(message));
-        }
-        Ok(false)
+        let may_pass = match cause.kind() {
+            GetStreamErrorKind::JetStream(error) => match error.error_code() {
+                ErrorCode::STREAM_NOT_FOUND => return Ok(None),
+                _ => is_passing(&error),
+            },
+            _ => self.context.client().server_info().jetstream,
+        };
+        Err(match may_pass {
+            true => unavailable(cause),
+            false => refused(format!("{cause} (is JetStream on?)")),
+        })
     }
 
-    /// One that exists keeps its settings, so an operator can give it replicas.
-    async fn stream(&self, part: &str, retention: RetentionPolicy) -> Result<stream::Stream> {
-        let name = format!("{}_{part}", self.name);
-        let stream = if self.exists(&name).await? {
-            self.context.get_stream(&name).await.map_err(unavailable)?
-        } else {
-            let config = stream::Config {
-                name: name.clone(),
-                description: Some(format!("{DESCRIPTION}{FORMAT}")),
-                subjects: vec![format!("{}.{part}.*", self.name)],
-                retention,
-                ..Default::default()
-            };
-            self.context
-                .create_stream(config)
-                .await
-                .map_err(unavailable)?
+    /// One that exists keeps its settings, so an operator can change them.
+    async fn find_or_make(&self, config: stream::Config) -> Result<Stream> {
+        let config = stream::Config {
+            num_replicas: self.replicas,
+            ..config
         };
+        persist(|| async {
+            if let Some(stream) = self.find(&config.name).await? {
+                return Ok(stream);
+            }
+            if self.read_only {
+                let message = format!("the server has no store named `{}`", self.name);
+                return Err(ErrorKind::NotFound.because(message));
+            }
+            let made = self.context.create_stream(config.clone()).await;
+            made.map_err(|cause| match cause.kind() {
+                CreateStreamErrorKind::JetStream(error) if !is_passing(&error) => refused(cause),
+                _ => unavailable(cause),
+            })
+        })
+        .await
+    }
+
+    async fn stream(&self, part: &str, retention: RetentionPolicy) -> Result<Stream> {
+        let name = format!("{}_{part}", self.name);
+        let config = stream::Config {
+            name: name.clone(),
+            description: Some(format!("{DESCRIPTION}{FORMAT}")),
+            subjects: vec![format!("{}.{part}.*", self.name)],
+            retention,
+            ..Default::default()
+        };
+        let stream = self.find_or_make(config).await?;
         let description = stream.cached_info().config.description.as_deref();
-        match description.and_then(|text| text.strip_prefix(DESCRIPTION)) {
-            Some(format) if format == FORMAT.to_string() => Ok(stream),
-            Some(format) => Err(other_format(format)),
-            None => Err(invalid(format!(
+        let Some(format) = description.and_then(|text| text.strip_prefix(DESCRIPTION)) else {
+            return Err(invalid(format!(
                 "the stream `{name}` is not an event store's"
-            ))),
+            )));
+        };
+        match format.parse() {
+            Ok(FORMAT) => {}
+            Ok(1..FORMAT) if self.read_only => {}
+            Ok(1..FORMAT) => persist(|| self.mark_as_current(&name)).await?,
+            _ => return Err(other_format(format)),
         }
+        Ok(stream)
+    }
+
+    /// Later formats only add to the first. The mark keeps out releases that would ignore a delay.
+    ///
+    /// The settings go back as the server sent them, so that none unknown to the client is lost.
+    async fn mark_as_current(&self, name: &str) -> Result<()> {
+        let ask = |verb: &'static str, body: Value| async move {
+            let answer = self.context.request(format!("STREAM.{verb}.{name}"), &body);
+            let answer: Value = answer.await.map_err(unavailable)?;
+            match answer["config"].as_object() {
+                Some(config) => Ok(config.clone()),
+                None => Err(unavailable(&answer["error"])),
+            }
+        };
+        let mut config = ask("INFO", json!({})).await?;
+        config.insert(
+            "description".into(),
+            format!("{DESCRIPTION}{FORMAT}").into(),
+        );
+        ask("UPDATE", config.into()).await.map(drop)
     }
 
     async fn bucket(&self, part: &str) -> Result<Bucket> {
         let bucket = format!("{}_{part}", self.name);
-        let name = format!("KV_{bucket}");
-        if !self.exists(&name).await? {
-            // `create_key_value` first reads account figures that a 2.9 server does not send, so
-            // this makes the stream behind the bucket, as that would.
-            let config = stream::Config {
-                name,
-                subjects: vec![format!("$KV.{bucket}.>")],
-                max_messages_per_subject: 1,
-                discard: DiscardPolicy::New,
-                allow_rollup: true,
-                // Reads go to the leader, since a replica may not have the last write.
-                allow_direct: false,
-                deny_delete: true,
-                ..Default::default()
-            };
-            self.context
-                .create_stream(config)
-                .await
-                .map_err(unavailable)?;
-        }
-        self.context
-            .get_key_value(bucket)
-            .await
-            .map(Bucket)
-            .map_err(unavailable)
+        let prefix = format!("$KV.{bucket}.");
+        let config = stream::Config {
+            name: format!("KV_{bucket}"),
+            subjects: vec![format!("{prefix}>")],
+            max_messages_per_subject: 1,
+            discard: DiscardPolicy::New,
+            allow_rollup: true,
+            // Reads go to the leader, since a replica may not have the last write.
+            allow_direct: false,
+            deny_delete: true,
+            ..Default::default()
+        };
+        Ok(Bucket {
+            context: self.context.clone(),
+            stream: self.find_or_make(config).await?,
+            prefix,
+        })
     }
 }
 
 impl Nats {
     pub async fn open(url: &str, read_only: bool) -> Result<Self> {
-        let url = Url::parse(url).map_err(|cause| invalid(format!("the store's URL: {cause}")))?;
-        if url.scheme() != "nats" {
-            let message = format!("a store is a file or nats://…, not {}://…", url.scheme());
-            return Err(ErrorKind::Unsupported.because(message));
-        }
-        let name = match url.path().trim_matches('/') {
-            "" => DEFAULT_NAME,
-            name => name,
-        };
-        if name.len() > 64 || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') {
-            return Err(invalid(
-                "a store's name is up to 64 ASCII letters, digits and `-`",
-            ));
-        }
+        let address = Address::parse(url)?;
+        let context = jetstream::ContextBuilder::new()
+            .timeout(REQUEST_TIMEOUT)
+            .ack_timeout(REQUEST_TIMEOUT)
+            .backpressure_on_inflight(true);
         let site = Site {
-            context: connect(&url).await?,
-            name: name.into(),
+            context: context.build(address.connect().await?),
+            name: address.name.clone(),
+            replicas: address.replicas,
             read_only,
         };
         let log = site.stream("log", RetentionPolicy::Limits).await?;
@@ -165,8 +167,10 @@ impl Nats {
             tables,
             context: site.context,
             name: site.name,
+            secret_files: address.secret_files(),
             consumers: Default::default(),
             held: Default::default(),
+            warnings: Default::default(),
         };
         if !read_only {
             store.consumer(ROUTER).await?;
