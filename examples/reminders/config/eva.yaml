@@ -1,0 +1,3 @@
+extensions:
+  - path: extensions/mail
+    provides: [mail.send]

@@ -1,0 +1,4 @@
+routes:
+  - pattern: /invoices/due
+    delivery: fanout
+    agents: [dunning]
