@@ -52,6 +52,11 @@ fn an_event_store_keeps_its_history_and_delivers_what_was_waiting() {
         assert_a_line_holds(&events(&["logs", "handled"]), &["card service"]);
         events(&["serve", "--until-idle"]);
         assert_a_line_holds(&events(&["logs", "waiting"]), &["inventory", "handled"]);
+        events(&["emit", "/orders/created", "--delay", "1h"]);
+        events(&["serve", "--until-idle", "--max-events", "0"]);
+        let shown = events(&["inspect"]);
+        assert_a_line_holds(&shown, &["lost /nowhere"]);
+        assert_a_line_holds(&shown, &["waiting for @delayed: 1"]);
     }
 }
 

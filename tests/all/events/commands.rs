@@ -207,3 +207,18 @@ fn a_signal_ends_run_whether_it_comes_before_or_during_the_redrive() {
         assert_eq!(store.summary().unwrap().records, records);
     }
 }
+
+#[test]
+fn the_reminders_example_sends_three() {
+    let rig = Rig::sqlite();
+    rig.files.copy_from(&repository("examples/reminders"));
+    let invoice = r#"{"id":"I-7","to":"billing@example.com"}"#;
+    rig.events(&["emit", "/invoices/due", "--payload", invoice])
+        .ok();
+    let (_worker, store) = (rig.worker(&["--kv", "kv.db"]), rig.store());
+    let note = eventually("the third is handled", || {
+        store.read(3, 1).unwrap().pop()?.runs.pop()?.output
+    });
+    assert_eq!(note, "reminder 3 for I-7");
+    assert_eq!(store.summary().unwrap().records, 3);
+}

@@ -50,7 +50,7 @@ fn a_handler_has_only_the_listed_globals() {
          table.sort(names)
          return { note = table.concat(names, ' ') .. ' ' .. tostring(load('return os')()) }",
     );
-    let expected = "_G _VERSION assert collectgarbage error getmetatable ipairs load math next on_event \
+    let expected = "_G _VERSION airsstack assert collectgarbage error getmetatable ipairs load math next on_event \
         pairs pcall print rawequal rawget rawlen root select setmetatable string table tonumber \
         tostring type utf8 warn xpcall nil";
     assert_eq!(names, expected);

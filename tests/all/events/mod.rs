@@ -12,10 +12,16 @@ macro_rules! on_both_stores {
     };
 }
 
+mod cluster;
 mod commands;
+mod connections;
 mod crashes;
+mod grants;
 mod handlers;
+mod nats_server;
 mod projects;
+mod retention;
 pub mod rig;
 mod serving;
 mod stores;
+mod waiting;

@@ -266,3 +266,75 @@ fn an_agent_in_a_kubernetes_volume_is_found_once() {
     }
     assert_eq!(agent_ids(&rig), ["a"]);
 }
+
+#[test]
+fn validate_compiles_the_scripts_and_runs_none() {
+    let rig = Rig::sqlite();
+    rig.agent("a", "\u{feff}error('ran')\r\n").route_all_to("a");
+    rig.agent_with("off", "(", "enabled: false\npermissions: {}");
+    rig.events(&["validate"]).ok();
+    rig.agent("a", "\nfunction on_event(");
+    rig.events(&["validate"])
+        .fails(1, &["a/agent.yaml: script", "main.lua:2:"]);
+    assert_eq!(
+        rig.json(&["validate"])["error"]["provider_code"],
+        "lua_syntax_error"
+    );
+    rig.agent("a", "require 'x'");
+    rig.events(&["validate"])
+        .fails(1, &["may not use `require`"]);
+    rig.agent_with("a", "", "enabled: true\npermissions: {}\npolicy: own.toml");
+    rig.files.write(
+        "config/agents/a/own.toml",
+        "version = 1\n[capabilities]\nfs.read = ['$DATA']",
+    );
+    rig.events(&["validate"])
+        .fails(1, &["agent.yaml: policy", "DATA"]);
+    rig.events(&["validate", "--var", "DATA=/srv"]).ok();
+}
+
+#[test]
+fn a_file_named_yml_is_pointed_out() {
+    let rig = Rig::sqlite();
+    rig.agent("a", "").agent("b", "").route_all_to("a");
+    let file = rig.files.path("config/agents/b/agent.yaml");
+    std::fs::rename(&file, file.with_extension("yml")).unwrap();
+    let hint = "b/agent.yml is not read: name it agent.yaml";
+    rig.events(&["validate"]).fails(0, &[hint]);
+    rig.route_all_to("b")
+        .events(&["validate"])
+        .fails(1, &["there is no agent `b`", hint]);
+}
+
+#[test]
+fn a_bad_number_is_explained() {
+    for (setting, words) in [
+        (
+            "timeout: {event_ms: 5s}",
+            "timeout.event_ms: it is in milliseconds, with no unit: write 5000",
+        ),
+        (
+            "timeout: {tool_ms: -1}",
+            "timeout.tool_ms: expected a whole number of milliseconds",
+        ),
+        (
+            "inbox: {capacity: lots}",
+            "inbox.capacity: expected a whole number from 1",
+        ),
+        (
+            "retry: {attempts: 0}",
+            "retry.attempts: expected a whole number from 1",
+        ),
+        ("retry: {backoff_ms: 1m}", "write 60000"),
+        ("retry: {backoff: 5}", "backoff"),
+    ] {
+        let rig = Rig::sqlite();
+        rig.agent_with(
+            "a",
+            "",
+            &format!("enabled: true\npermissions: {{}}\n{setting}"),
+        );
+        let error = Project::load(&rig.route_all_to("a").files.root).unwrap_err();
+        assert!(error.message.contains(words), "{error}");
+    }
+}

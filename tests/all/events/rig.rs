@@ -1,11 +1,12 @@
 //! A project, a store and workers to test with.
 
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Stdio};
 use std::time::{Duration, Instant};
 
 use airsl_wasm::events::{Bus, BusBuilder, Project, Record, ServeOptions, Store};
 use serde_json::Value;
 
+use super::nats_server::NatsServer;
 use crate::support::{Ran, Scratch};
 
 pub const TRIVIAL: &str = "function on_event(event) return { note = event.payload } end";
@@ -44,7 +45,7 @@ pub fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
 }
 
 pub struct Rig {
-    server: Option<Process>,
+    pub servers: Vec<NatsServer>,
     pub files: Scratch,
     pub location: String,
 }
@@ -53,45 +54,34 @@ impl Rig {
     pub fn sqlite() -> Self {
         let files = Scratch::new();
         Self {
-            server: None,
+            servers: Vec::new(),
             location: files.path("events.db").to_str().unwrap().into(),
             files,
         }
     }
 
-    /// With a server of its own, on a loopback port that the server picks.
+    /// With a server of its own.
     pub fn nats() -> Self {
-        let files = Scratch::new();
-        let server = Command::new("nats-server")
-            .args([
-                "-js",
-                "-a",
-                "127.0.0.1",
-                "-p",
-                "-1",
-                "-sd",
-                "nats",
-                "--ports_file_dir",
-                ".",
-            ])
-            .current_dir(&files.root)
-            .stderr(Stdio::null())
-            .spawn();
-        let server = Process(server.expect("nats-server is on the PATH"));
-        let ports = files.path(&format!("nats-server_{}.ports", server.0.id()));
-        let location = eventually("the server listens", || {
-            let ports: Value = serde_json::from_slice(&std::fs::read(&ports).ok()?).ok()?;
-            Some(ports["nats"][0].as_str()?.to_owned())
-        });
+        Self::nats_with("")
+    }
+
+    /// The same, with more in the server's configuration file.
+    pub fn nats_with(settings: &str) -> Self {
+        Self::on(vec![NatsServer::start(settings)], "")
+    }
+
+    /// `rest` follows the servers in the store's URL.
+    pub fn on(servers: Vec<NatsServer>, rest: &str) -> Self {
+        let addresses: Vec<_> = servers.iter().map(|server| &*server.address).collect();
         Self {
-            server: Some(server),
-            files,
-            location,
+            location: format!("nats://{}{rest}", addresses.join(",")),
+            files: Scratch::new(),
+            servers,
         }
     }
 
     pub fn is_nats(&self) -> bool {
-        self.server.is_some()
+        !self.servers.is_empty()
     }
 
     pub fn agent(&self, id: &str, script: &str) -> &Self {
@@ -148,6 +138,15 @@ impl Rig {
 
     pub fn json(&self, args: &[&str]) -> Value {
         serde_json::from_str(&self.events(&[args, &["--json"]].concat()).stdout).unwrap()
+    }
+
+    /// How the script did in a reload. A shadow load that a busy machine made late is tried again.
+    pub fn reload(&self, agent: &str, flags: &[&str]) -> Value {
+        eventually("a shadow load ends in time", || {
+            let mut replies = self.json(&[&["reload", agent], flags].concat());
+            let script = replies["replies"][0]["shadow"]["scripts"][0].take();
+            (script["provider_code"] != "lua_timeout").then_some(script)
+        })
     }
 
     /// Starts `events serve`, and waits until it has reported.

@@ -1,14 +1,15 @@
 //! The worker and the commands that steer it, on both stores.
 
 use std::sync::{Arc, Mutex, mpsc};
+use std::time::Duration;
 
 use airsl_wasm::CancelToken;
 use airsl_wasm::events::{
     AgentState, BusBuilder, ErrorKind, Event, RecordStatus, RunStatus, ServeOptions, ToolReply,
 };
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
 
-use super::rig::{Rig, SPINNER, TRIVIAL, UNLIMITED, eventually, finished};
+use super::rig::{Process, Rig, SPINNER, TRIVIAL, UNLIMITED, eventually, finished};
 
 on_both_stores!(
     a_burst_larger_than_a_mailbox_is_handled_in_order,
@@ -20,6 +21,9 @@ on_both_stores!(
     a_drained_agent_refuses_events_until_it_is_started,
     stopping_finishes_the_running_delivery_and_keeps_the_rest,
     sigterm_and_shutdown_end_a_worker_cleanly,
+    a_killed_worker_is_not_running,
+    a_reload_can_be_given_its_probe,
+    a_paused_worker_refuses_nothing,
 );
 
 const WITH_TOOLS: &str = "enabled: true\npermissions: {tools: [capability.invoke]}";
@@ -196,7 +200,10 @@ fn a_broken_reload_is_rejected_and_the_old_generation_carries_on(rig: &Rig) {
     rig.agent("a", &script("new"));
     // A shadow load has 250 ms, which a busy machine may not give it the first time.
     eventually("the reload passes", || {
-        (rig.events(&["reload", "a", "--generation", "v3"]).code == 0).then_some(())
+        let reply = rig.json(&["reload", "a", "--generation", "v3"])["replies"][0].take();
+        let is_late = reply["shadow"]["scripts"][0]["provider_code"] == "lua_timeout";
+        assert!(is_late || reply["shadow"]["status"] == "healthy", "{reply}");
+        (!is_late).then_some(())
     });
     assert_eq!(note("after-reload"), "new v3");
     let again = rig.json(&["reload", "a", "--generation", "v3"]);
@@ -302,6 +309,113 @@ fn sigterm_and_shutdown_end_a_worker_cleanly(rig: &Rig) {
     assert_eq!(worker.exit_code(), Some(0));
     rig.events(&["shutdown"])
         .fails(1, &["unavailable", "no worker"]);
+}
+
+fn a_killed_worker_is_not_running(rig: &Rig) {
+    let mut worker = rig.agent("a", TRIVIAL).route_all_to("a").worker(&[]);
+    worker.0.kill().unwrap();
+    worker.exit_code();
+    let shown = rig.events(&["status"]).fails(1, &[]).stdout;
+    assert!(shown.contains("): ended\n  a: failed,"), "{shown}");
+    rig.events(&["drain", "a"]).fails(1, &["no worker"]);
+}
+
+fn a_reload_can_be_given_its_probe(rig: &Rig) {
+    let script =
+        "function on_event(e) return { note = e.topic .. airsstack.json.decode(e.payload).id } end";
+    let _worker = rig.agent("a", script).route_all_to("a").worker(&[]);
+    let logged = Event::new("/logged").with_id("e").with_text(r#"{"id":7}"#);
+    rig.store().publish(&logged).unwrap();
+    assert_eq!(rig.reload("a", &[])["status"], "rejected");
+    for (flags, note) in [
+        (
+            &["--probe-payload", r#"{"id":1}"#][..],
+            "/runtime/lua/health1",
+        ),
+        (&["--probe-event", "e"], "/logged7"),
+        (
+            &["--probe-event", "e", "--probe-topic", "/other"],
+            "/other7",
+        ),
+    ] {
+        assert_eq!(rig.reload("a", flags)["note"], note);
+    }
+    rig.events(&["reload", "a", "--probe-event", "none"])
+        .fails(1, &["not_found"]);
+    rig.events(&["reload", "a", "--probe-topic", "x"])
+        .fails(1, &["invalid topic"]);
+}
+
+fn a_paused_worker_refuses_nothing(rig: &Rig) {
+    // The first delivery lasts until the test lets it end, so the pause is sure to fall in it.
+    let script = "function on_event(e)
+        if e.payload == '0' then
+          airsstack.fs.write('signs/began', '')
+          while not airsstack.fs.exists('signs/go') do end
+        end
+        return {} end";
+    rig.agent_with(
+        "a",
+        script,
+        "enabled: true\npermissions: {}\ninbox: {capacity: 8}",
+    );
+    rig.route_all_to("a").files.write("signs/.keep", "");
+    let store = rig.store();
+    let events: Vec<_> = (0..100).map(|number| event(&number.to_string())).collect();
+    store.publish_all(&events).unwrap();
+    let grants = [
+        "--allow-read",
+        "signs",
+        "--allow-write",
+        "signs",
+        "--fuel",
+        "none",
+    ];
+    let args = [
+        &["events", "serve", "--until-idle", "--store", &rig.location],
+        &grants[..],
+        &UNLIMITED,
+    ]
+    .concat();
+    let mut worker = Process(rig.files.command(&args).spawn().unwrap());
+    eventually("the handler runs", || {
+        rig.files.path("signs/began").exists().then_some(())
+    });
+    kill_process(Pid::from_child(&worker.0), Signal::STOP).unwrap();
+    std::thread::sleep(Duration::from_secs(3));
+    kill_process(Pid::from_child(&worker.0), Signal::CONT).unwrap();
+    std::thread::sleep(Duration::from_millis(300));
+    rig.files.write("signs/go", "");
+    assert_eq!(worker.exit_code(), Some(0));
+    let summary = store.summary().unwrap();
+    assert_eq!((summary.acked, summary.dead_letters), (100, 0));
+}
+
+#[test]
+fn a_command_that_a_silent_worker_never_answered_is_withdrawn() {
+    let rig = Rig::sqlite();
+    let worker = rig.agent("a", TRIVIAL).route_all_to("a").worker(&[]);
+    let (pid, database) = (
+        Pid::from_child(&worker.0),
+        rusqlite::Connection::open(&rig.location).unwrap(),
+    );
+    // Holding the file makes sure that the worker is not stopped in the middle of a write.
+    database.execute_batch("BEGIN IMMEDIATE").unwrap();
+    kill_process(pid, Signal::STOP).unwrap();
+    waitpid(Some(pid), WaitOptions::UNTRACED).unwrap();
+    database.execute_batch("ROLLBACK").unwrap();
+    rig.events(&["drain", "a"]).fails(1, &[]);
+    kill_process(pid, Signal::CONT).unwrap();
+    let reply = eventually("the worker answers", || {
+        Some(rig.json(&["start", "a"]).get("replies")?[0].clone())
+    });
+    assert!(
+        reply["error"]["message"]
+            .as_str()
+            .unwrap()
+            .contains("is running"),
+        "{reply}"
+    );
 }
 
 #[test]

@@ -440,10 +440,10 @@ fn a_file_that_is_no_store_or_a_newer_one_is_refused_and_left_alone() {
     let rig = Rig::sqlite();
     drop(rig.store());
     let database = rusqlite::Connection::open(&rig.location).unwrap();
-    database.pragma_update(None, "user_version", 2).unwrap();
+    database.pragma_update(None, "user_version", 3).unwrap();
     let newer = Store::open(&rig.location).unwrap_err();
     assert_eq!(newer.kind, ErrorKind::Unsupported);
-    assert!(newer.message.contains("has format 2"), "{newer}");
+    assert!(newer.message.contains("has format 3"), "{newer}");
 
     let other = rig.files.path("other.db");
     rusqlite::Connection::open(&other)
