@@ -208,6 +208,8 @@ impl Agent {
         let (driver, table) = Driver::load(run, file, "load").await?;
         let config = AgentConfig::parse(table)
             .map_err(|cause| AgentError::Invalid(format!("{name}: {cause}")))?;
+        let specs = config.custom_tools.iter().map(|tool| tool.spec.clone());
+        lock(&driver.run.ledger).custom_tools = specs.collect();
         Ok(Self { driver, config })
     }
 
@@ -369,6 +371,13 @@ impl Agent {
 
     pub(super) async fn load_skill(&mut self, name: &str) -> Result<Result<String, String>> {
         tool_result(self.driver.call("load_skill", "skill", (name,)).await)
+    }
+
+    /// The description in a skill's front matter, or an empty text.
+    pub(super) async fn describe_skill(&mut self, name: &str) -> Result<String> {
+        let described = self.driver.call("load_skill", "describe_skill", (name,));
+        let described = described.await;
+        Ok(self.forgive(described)?.unwrap_or_default())
     }
 
     /// Takes the children that `ctx:spawn_agent` has queued, for [`AgentHost::run`].

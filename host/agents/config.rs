@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 use super::ToolSpec;
 use super::message::{is_empty_object, list, typed};
 
-const REASONING_EFFORTS: [&str; 4] = ["low", "medium", "high", "xhigh"];
+const REASONING_EFFORTS: [&str; 6] = ["none", "minimal", "low", "medium", "high", "xhigh"];
 
 /// An agent's settings. It serializes as `agent show` prints it.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -20,7 +20,7 @@ pub struct AgentConfig {
     pub description: String,
     /// A model alias; `None` is the host's default.
     pub model: Option<String>,
-    /// `low`, `medium`, `high` or `xhigh`.
+    /// `none`, `minimal`, `low`, `medium`, `high` or `xhigh`.
     pub reasoning_effort: Option<String>,
     /// The most tool rounds that it asks for.
     pub max_iterations: u64,
@@ -30,7 +30,7 @@ pub struct AgentConfig {
     pub skills: Vec<String>,
     /// In the order of their list, or else by name.
     pub custom_tools: Vec<CustomTool>,
-    /// Passed on to the [`Model`](super::Model).
+    /// `None` stands for the default settings.
     pub compaction: Option<Compaction>,
     /// Whether it has that hook.
     pub has_build: bool,
@@ -46,7 +46,7 @@ pub struct AgentConfig {
     pub has_should_trigger: bool,
 }
 
-/// How an agent would like its history shortened. Doing so is the embedder's job.
+/// How the history that the model is sent is shortened.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Compaction {
@@ -56,7 +56,7 @@ pub struct Compaction {
     pub mask_preview_chars: u64,
     /// For whatever writes the summary.
     pub instructions: Option<String>,
-    /// How many recent messages to keep whole.
+    /// How many recent messages to keep whole. Default: 6.
     pub keep_window: Option<u64>,
 }
 
@@ -95,7 +95,38 @@ impl AgentConfig {
         self.custom_tools.iter().find(|tool| tool.spec.name == name)
     }
 
-    pub(super) fn problems(&self, host_has_tool: impl Fn(&str) -> bool) -> Vec<String> {
+    /// What a run can go on without, or only some servers refuse.
+    pub(super) fn flaws(&self, host_has_tool: impl Fn(&str) -> bool) -> Vec<String> {
+        let mut flaws = Vec::new();
+        for name in &self.tools {
+            if !host_has_tool(name) && self.custom_tool(name).is_none() {
+                flaws.push(match name.as_str() {
+                    "web_search" => {
+                        "this host has no built-in tool `web_search`, since it has no search URL"
+                            .into()
+                    }
+                    _ => format!("this host has no built-in tool `{name}`"),
+                });
+            }
+        }
+        for name in self.custom_tools.iter().map(|tool| &tool.spec.name) {
+            let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_-".contains(&byte);
+            if !(1..=64).contains(&name.len()) || !name.bytes().all(is_allowed) {
+                flaws.push(format!(
+                    "servers refuse the tool name `{name}`: use 1 to 64 ASCII letters, digits, `_` and `-`"
+                ));
+            }
+        }
+        let is_share =
+            |settings: &Compaction| settings.threshold > 0.0 && settings.threshold <= 1.0;
+        if !self.compaction.as_ref().is_none_or(is_share) {
+            flaws.push("`compaction.threshold` must be a fraction above 0, such as 0.9".into());
+        }
+        flaws
+    }
+
+    /// What keeps it from running.
+    pub(super) fn problems(&self) -> Vec<String> {
         let mut problems = Vec::new();
         for (field, text) in [("name", &self.name), ("description", &self.description)] {
             if text.trim().is_empty() {
@@ -104,9 +135,6 @@ impl AgentConfig {
         }
         if !self.has_build {
             problems.push("there is no `build` function".into());
-        }
-        for name in self.tools.iter().filter(|name| !host_has_tool(name)) {
-            problems.push(format!("this host has no built-in tool `{name}`"));
         }
         for ToolSpec {
             name,
@@ -201,6 +229,9 @@ struct Parameter {
     #[serde(rename = "type")]
     kind: Option<Value>,
     description: Option<String>,
+    items: Option<Value>,
+    #[serde(rename = "enum")]
+    choices: Option<Value>,
     #[serde(default)]
     required: bool,
 }
@@ -249,6 +280,8 @@ fn schema(mut parameters: Value) -> Result<Value, String> {
         let fields = [
             ("type", parameter.kind),
             ("description", parameter.description.map(Value::from)),
+            ("items", parameter.items),
+            ("enum", parameter.choices),
         ];
         let property = fields
             .into_iter()
@@ -262,7 +295,9 @@ fn schema(mut parameters: Value) -> Result<Value, String> {
         }
         required.extend(parameter.required.then_some(parameter.name));
     }
-    Ok(json!({ "type": "object", "properties": properties, "required": required }))
+    let mut schema = json!({ "type": "object", "properties": properties, "required": required });
+    restore_empty_lists(&mut schema);
+    Ok(schema)
 }
 
 /// Lua's `required = {}` arrives as an object, for which servers refuse the whole request.

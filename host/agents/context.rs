@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::time::SystemTime;
 
 use chrono::{DateTime, SecondsFormat, Utc};
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use serde_json::{Value, json};
 
 use super::message::{empty_object, fit_for_lua};
-use super::{EventKind, Message, Role, RunContext, ToolCall, lock};
+use super::{EventKind, Message, Role, RunContext, lock};
 use crate::{HostContext, HostModule, HostResult};
 
 const MAX_DEPTH: u32 = 1;
@@ -18,7 +18,6 @@ const MAX_SPAWNS: usize = 32;
 const MAX_SPAWN_BYTES: usize = 1 << 20;
 const MAX_NOTIFICATIONS: usize = 256;
 const MAX_NOTIFICATION_BYTES: usize = 256 << 10;
-const MAX_BATCHED_CALLS: usize = 64;
 /// A method may wait on a disk, so it is priced at about a third of a millisecond of computing.
 const METHOD_FUEL: u64 = 1_000_000;
 
@@ -83,7 +82,7 @@ pub(super) fn module() -> HostModule {
                     .await?)
             },
         )
-        .add("call_tools", call_tools)
+        .add("check_custom_call", check_custom_call)
         .add("list_messages", list_messages)
         .add("count_messages_since", count_messages_since)
         .add("list_interface_sessions", |run, _: Value| async move {
@@ -123,27 +122,10 @@ async fn spawn_agent(
     Ok(())
 }
 
-#[derive(Deserialize)]
-struct BatchedCall {
-    name: String,
-    args: Option<Value>,
-}
-
-async fn call_tools(run: RunContext, requests: Vec<BatchedCall>) -> HostResult<[Message; 2]> {
-    if requests.len() > MAX_BATCHED_CALLS {
-        return Err(format!("at most {MAX_BATCHED_CALLS} tools can be called at once").into());
-    }
-    let (mut asked, mut results) = (Message::new(Role::Assistant, ""), Vec::new());
-    for (index, BatchedCall { name, args }) in requests.into_iter().enumerate() {
-        let call = ToolCall::new(
-            format!("build_{index}"),
-            name,
-            args.unwrap_or_else(empty_object),
-        );
-        results.push(call.answered(run.call_built_in(&call.name, call.input.clone()).await));
-        asked.tool_calls.push(call);
-    }
-    Ok([asked, Message::results(results)])
+async fn check_custom_call(run: RunContext, (name, args): (String, Value)) -> HostResult<()> {
+    let ledger = lock(&run.ledger);
+    let spec = ledger.custom_tools.iter().find(|spec| spec.name == name);
+    Ok(spec.map_or(Ok(()), |spec| spec.check(&args))?)
 }
 
 async fn list_messages(run: RunContext, id: String) -> HostResult<Vec<Value>> {
@@ -154,14 +136,16 @@ async fn list_messages(run: RunContext, id: String) -> HostResult<Vec<Value>> {
     Ok(messages.collect())
 }
 
-async fn count_messages_since(run: RunContext, (id, time): (String, String)) -> HostResult<u64> {
-    let time = DateTime::parse_from_rfc3339(&time).map_err(|cause| {
+pub(super) fn parse_time(text: &str) -> HostResult<SystemTime> {
+    let time = DateTime::parse_from_rfc3339(text).map_err(|cause| {
         format!("the time must be RFC 3339, such as 2030-01-31T09:00:00Z: {cause}")
     })?;
-    run.host
-        .conversations()?
-        .count_since(&id, SystemTime::from(time))
-        .await
+    Ok(time.into())
+}
+
+async fn count_messages_since(run: RunContext, (id, time): (String, String)) -> HostResult<u64> {
+    let time = parse_time(&time)?;
+    run.host.conversations()?.count_since(&id, time).await
 }
 
 fn admit_notification(run: &RunContext, content: &str) -> HostResult<()> {
@@ -189,18 +173,31 @@ async fn deliver(run: &RunContext, session_id: &str, content: &str) -> HostResul
     Ok(())
 }
 
+async fn post(run: &RunContext, recipients: &[String], content: &str) {
+    if let Some(webhook) = &run.host.0.webhook
+        && let Err(cause) = webhook.post(run, recipients, content).await
+    {
+        run.warn(format!("the webhook did not take a notification: {cause}"));
+    }
+}
+
 async fn send_to_session(run: RunContext, (id, content): (String, String)) -> HostResult<()> {
     admit_notification(&run, &content)?;
-    deliver(&run, &id, &content).await
+    deliver(&run, &id, &content).await?;
+    post(&run, &[id], &content).await;
+    Ok(())
 }
 
 async fn notify_active_sessions(run: RunContext, content: String) -> HostResult<()> {
     admit_notification(&run, &content)?;
+    let mut recipients = Vec::new();
     for id in run.host.active_sessions().await? {
-        if let Err(cause) = deliver(&run, &id, &content).await {
-            run.warn(format!("cannot notify `{id}`: {cause}"));
+        match deliver(&run, &id, &content).await {
+            Ok(()) => recipients.push(id),
+            Err(cause) => run.warn(format!("cannot notify `{id}`: {cause}")),
         }
     }
+    post(&run, &recipients, &content).await;
     Ok(())
 }
 

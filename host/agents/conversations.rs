@@ -14,7 +14,7 @@ use crate::plumbing::database::{Database, DatabaseError, Schema};
 const SCHEMA: Schema = Schema {
     // The released files carry no mark.
     application_id: 0,
-    steps: &[VERSION_1],
+    steps: &[VERSION_1, VERSION_2],
     mode: 0o644,
 };
 const VERSION_1: &str = "
@@ -27,6 +27,14 @@ const VERSION_1: &str = "
     );
     CREATE INDEX messages_by_session ON messages (session_id, id);
     CREATE TABLE interfaces (name TEXT PRIMARY KEY, session_id TEXT NOT NULL REFERENCES sessions);
+";
+const VERSION_2: &str = "
+    CREATE TABLE records (
+        session_id TEXT NOT NULL REFERENCES sessions,
+        name TEXT NOT NULL,
+        record TEXT NOT NULL,
+        PRIMARY KEY (session_id, name)
+    );
 ";
 
 /// A conversation, and what is needed to resume it. A store may keep it in its serialized form.
@@ -106,6 +114,25 @@ pub trait ConversationStore: Send + Sync {
 
     /// The active conversation of each interface.
     async fn interface_sessions(&self) -> HostResult<Vec<InterfaceSession>>;
+
+    /// The newest `most` conversations, of one agent or of all, newest first. By default it fails.
+    async fn sessions(&self, agent: Option<&str>, most: usize) -> HostResult<Vec<Session>> {
+        let _ = (agent, most);
+        Err("this conversation store cannot list its conversations".into())
+    }
+
+    /// Keeps a text beside a conversation, in the place of any of that name: its to-do list, its
+    /// compacted history or its outcome. By default it is dropped, and a resume does without.
+    async fn set_record(&self, id: &str, name: &str, text: &str) -> HostResult<()> {
+        let _ = (id, name, text);
+        Ok(())
+    }
+
+    /// What [`set_record`](Self::set_record) kept.
+    async fn record(&self, id: &str, name: &str) -> HostResult<Option<String>> {
+        let _ = (id, name);
+        Ok(None)
+    }
 
     /// How many messages were stored after `time`.
     async fn count_since(&self, id: &str, time: SystemTime) -> HostResult<u64> {
@@ -264,6 +291,46 @@ impl ConversationStore for SqliteConversations {
                     })
                 })?
                 .collect()
+        })
+        .await
+    }
+
+    async fn sessions(&self, agent: Option<&str>, most: usize) -> HostResult<Vec<Session>> {
+        let (agent, most) = (
+            agent.map(str::to_owned),
+            i64::try_from(most).unwrap_or(i64::MAX),
+        );
+        self.read("", move |db, _| {
+            let query = "SELECT session FROM sessions WHERE ?1 IS NULL OR session ->> 'agent' = ?1
+                         ORDER BY rowid DESC LIMIT ?2";
+            db.prepare(query)?
+                .query_and_then(params![agent, most], |row| {
+                    Ok(serde_json::from_str(row.get_ref(0)?.as_str()?)?)
+                })?
+                .collect()
+        })
+        .await
+    }
+
+    async fn set_record(&self, id: &str, name: &str, text: &str) -> HostResult<()> {
+        let (name, text) = (name.to_owned(), text.to_owned());
+        self.write(id, move |db, id| {
+            db.execute(
+                "INSERT OR REPLACE INTO records VALUES (?, ?, ?)",
+                [id, &name, &text],
+            )?;
+            Ok(())
+        })
+        .await
+    }
+
+    async fn record(&self, id: &str, name: &str) -> HostResult<Option<String>> {
+        let name = name.to_owned();
+        self.read(id, move |db, id| {
+            let query = "SELECT record FROM records WHERE session_id = ? AND name = ?";
+            Ok(db
+                .query_row(query, [id, &name], |row| row.get(0))
+                .optional()?)
         })
         .await
     }

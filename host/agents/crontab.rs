@@ -29,7 +29,7 @@ pub struct CrontabEntry {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Trigger {
-    /// At the times of a five-field cron expression, in UTC.
+    /// At the times of a five-field cron expression, or of a name such as `@daily`, in UTC.
     Cron(String),
     /// Once for each active conversation that has had only system messages for this long.
     Idle(Duration),
@@ -42,15 +42,53 @@ struct Table {
     idle_minutes: Option<u64>,
 }
 
+/// Each field's name, and the values that it takes.
+const FIELDS: [(&str, &str); 5] = [
+    ("minute", "0-59"),
+    ("hour", "0-23"),
+    ("day", "1-31"),
+    ("month", "1-12"),
+    ("weekday", "0-7"),
+];
+const NICKNAMES: &str = "@hourly, @daily, @midnight, @weekly, @monthly, @yearly or @annually";
+
+fn parse_fields(expression: &str) -> Result<Cron, String> {
+    let parser = CronParser::builder().sloppy_ranges(true).build();
+    parser.parse(expression).map_err(|cause| cause.to_string())
+}
+
+/// What is wrong with the field at this place, if anything is.
+fn explain(place: usize, field: &str) -> Option<String> {
+    let is_valid = |text: &str| {
+        let mut alone = ["*"; FIELDS.len()];
+        alone[place] = text;
+        parse_fields(&alone.join(" ")).is_ok()
+    };
+    let (name, values) = FIELDS[place];
+    let bad = field.split(',').find(|part| !is_valid(part))?;
+    let (lowest, highest) = values.split_once('-')?;
+    Some(match bad.split_once('-') {
+        Some((from, to)) if is_valid(&format!("{to}-{from}")) => format!(
+            "the {name} range `{bad}` runs backwards; to wrap round, write `{from}-{highest},{lowest}-{to}`"
+        ),
+        _ => format!("the {name} `{bad}` is not a value, range or step within {values}"),
+    })
+}
+
 fn parse_cron(expression: &str) -> Result<Cron, String> {
-    if expression.split_whitespace().count() != 5 {
-        return Err("it needs five fields: minute, hour, day, month and weekday".into());
+    let fields = Vec::from_iter(expression.split_whitespace());
+    match fields[..] {
+        [name] if name.starts_with('@') => {
+            parse_fields(name).map_err(|_| format!("a name must be {NICKNAMES}"))
+        }
+        [_, _, _, _, _] => parse_fields(expression).map_err(|cause| {
+            let mut fields = fields.iter().enumerate();
+            fields
+                .find_map(|(place, field)| explain(place, field))
+                .unwrap_or(cause)
+        }),
+        _ => Err("it needs five fields: minute, hour, day, month and weekday".into()),
     }
-    CronParser::builder()
-        .sloppy_ranges(true)
-        .build()
-        .parse(expression)
-        .map_err(|cause| cause.to_string())
 }
 
 fn next_time(expression: &str, after: SystemTime) -> Result<SystemTime, String> {

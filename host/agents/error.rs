@@ -27,6 +27,10 @@ pub enum AgentError {
     /// The model gave no reply.
     #[error("the model request failed: {0}")]
     Model(Box<dyn std::error::Error + Send + Sync>),
+    /// The request is more than the model can take. A [`Model`](super::Model) fails with this to
+    /// have the conversation compacted and the request made once more.
+    #[error("the conversation is too long for the model: {0}")]
+    ContextTooLong(String),
     /// Conversations, saved state or the workspace could not be read or written.
     #[error("{0}")]
     Store(Box<dyn std::error::Error + Send + Sync>),

@@ -27,6 +27,14 @@ pub enum EventKind<'a> {
     ToolResult(&'a ToolResult),
     /// A hook added this system message.
     Nudge(&'a str),
+    /// What the model is sent was shortened.
+    #[non_exhaustive]
+    Compacted {
+        /// The size of the messages before.
+        from_bytes: usize,
+        /// Their size now.
+        to_bytes: usize,
+    },
     /// Lua code printed this.
     Printed(&'a str),
     /// A system message was stored, to be shown to the user without starting a model turn.

@@ -6,11 +6,16 @@ use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
 use super::run::SKILL_TOOL;
-use super::standard_tools::{FileTool, Todo};
+use super::tools::{
+    self, FileEdit, FileList, FileRead, FileWrite, KnowledgeSearch, NoteWrite, Shell, Todo,
+    WebFetch, WebSearch,
+};
+use super::webhook::Webhook;
 use super::workspace::Workspace;
 use super::{
     Agent, AgentConfig, AgentError, ContextMethod, ConversationStore, Event, EventKind, Model,
-    Result, RunContext, RunRequest, Session, SqliteConversations, Tool, ToolSpec, lock,
+    Result, RunContext, RunRequest, Session, SqliteConversations, Tool, ToolSpec, endpoint, lock,
+    methods,
 };
 use crate::kv::Store;
 use crate::{CancelToken, Engine, EngineBuilder, HostResult, Policy, Streams};
@@ -28,6 +33,7 @@ pub(super) struct Settings {
     pub tools: BTreeMap<String, (ToolSpec, Box<dyn Tool>)>,
     pub methods: BTreeMap<String, Box<dyn ContextMethod>>,
     pub max_iterations: u64,
+    pub webhook: Option<Webhook>,
     /// The default stores are opened on first use, so that reading a workspace writes nothing.
     pub state: Mutex<Option<Arc<dyn Store>>>,
     conversations: Mutex<Option<Arc<dyn ConversationStore>>>,
@@ -66,15 +72,44 @@ impl AgentHostBuilder {
         self
     }
 
-    /// Adds `file_read`, `file_write`, `file_list` and `todo`, which obey the policy.
-    pub fn standard_tools(self) -> Self {
-        self.tool(FileTool::Read)
-            .tool(FileTool::Write)
-            .tool(FileTool::List)
+    /// Adds the tools that ship with the product, which all obey the policy.
+    ///
+    /// `file_read`, `file_write`, `file_list` and `todo` replace any of their names. `file_edit`,
+    /// `shell`, `web_fetch`, `knowledge_search` and `note_write` give way to one that is there.
+    pub fn standard_tools(mut self) -> Self {
+        let yielding: [Box<dyn Tool>; 5] = [
+            Box::new(FileEdit),
+            Box::new(Shell),
+            Box::new(WebFetch),
+            Box::new(KnowledgeSearch),
+            Box::new(NoteWrite),
+        ];
+        for tool in yielding {
+            let spec = tool.spec();
+            self.0
+                .tools
+                .entry(spec.name.clone())
+                .or_insert((spec, tool));
+        }
+        self.tool(FileRead)
+            .tool(FileWrite)
+            .tool(FileList)
             .tool(Todo)
     }
 
-    /// Adds `ctx:name(...)`. It cannot replace one of the product's own methods.
+    /// Adds `web_search`, which asks a server that answers as SearXNG does. The policy must grant its host.
+    pub fn web_search(self, url: &str) -> Result<Self> {
+        Ok(self.tool(WebSearch(endpoint::parse("search", url)?)))
+    }
+
+    /// Also posts each notification to `url`, as JSON. It needs no grant, and no agent sees the URL.
+    pub fn webhook(mut self, url: &str) -> Result<Self> {
+        self.0.webhook = Some(Webhook::new(url)?);
+        Ok(self)
+    }
+
+    /// Adds `ctx:name(...)`. Of the product's own methods, it can replace only `filter_transcript`,
+    /// `load_diary_today` and `curate_web_cache`.
     pub fn method(mut self, name: impl Into<String>, method: impl ContextMethod + 'static) -> Self {
         self.0.methods.insert(name.into(), Box::new(method));
         self
@@ -144,7 +179,8 @@ impl AgentHost {
             policy,
             model: None,
             tools: BTreeMap::new(),
-            methods: BTreeMap::new(),
+            methods: methods::standard(),
+            webhook: None,
             max_iterations: 500,
             state: Mutex::default(),
             conversations: Mutex::default(),
@@ -185,17 +221,18 @@ impl AgentHost {
         Ok(self.open(RunRequest::new(name)).await?.config().clone())
     }
 
-    /// Everything that would keep an agent from running here, and each of its skills that cannot be read.
+    /// Everything that would keep an agent from running here, and each tool or skill that it would lack.
     pub async fn problems(&self, name: &str) -> Vec<String> {
         let mut agent = match self.open(RunRequest::new(name)).await {
             Ok(agent) => agent,
             Err(error) => return vec![error.to_string()],
         };
         let config = agent.config();
-        let mut problems = self.problems_of(config);
+        let mut problems = [config.problems(), self.flaws_of(config)].concat();
         // Such a tool hides ours, and may keep its skills anywhere.
         if config.custom_tool(SKILL_TOOL).is_some()
-            || config.tools.iter().any(|tool| tool == SKILL_TOOL)
+            || (config.tools.iter().any(|tool| tool == SKILL_TOOL)
+                && self.built_in(SKILL_TOOL).is_some())
         {
             return problems;
         }
@@ -222,6 +259,8 @@ impl AgentHost {
     }
 
     /// Writes [`TYPE_STUBS`](super::TYPE_STUBS) to `agents/.types/ghost.lua`, and gives that path.
+    ///
+    /// The two modules get a file each beside it, through which `require` finds their types.
     pub fn install_types(&self) -> Result<PathBuf> {
         self.0.workspace.install_types()
     }
@@ -251,8 +290,16 @@ impl AgentHost {
             .collect())
     }
 
-    pub(super) fn problems_of(&self, config: &AgentConfig) -> Vec<String> {
-        config.problems(|name| self.0.tools.contains_key(name))
+    /// A built-in tool, by its name or by an older one.
+    pub(super) fn built_in(&self, name: &str) -> Option<&(ToolSpec, Box<dyn Tool>)> {
+        let known = &self.0.tools;
+        known.get(name).or_else(|| known.get(tools::renamed(name)?))
+    }
+
+    pub(super) fn flaws_of(&self, config: &AgentConfig) -> Vec<String> {
+        config.flaws(|name| {
+            self.built_in(name).is_some() || (name == SKILL_TOOL && !config.skills.is_empty())
+        })
     }
 
     pub(super) fn context(&self, session: Session, cancel: CancelToken) -> RunContext {

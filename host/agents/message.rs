@@ -4,6 +4,8 @@ use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
+use super::tools::cut;
+
 /// Who speaks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -34,6 +36,9 @@ pub struct Message {
     /// The answers to the previous message's calls.
     #[serde(deserialize_with = "list", skip_serializing_if = "Vec::is_empty")]
     pub tool_results: Vec<ToolResult>,
+    /// What the [`Model`](super::Model) that made it needs back, in a form of that model's own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model_data: Option<String>,
 }
 
 impl Message {
@@ -44,6 +49,21 @@ impl Message {
             content: content.into(),
             ..Self::default()
         }
+    }
+
+    /// A paragraph for its text and one for each call. Results are left out.
+    pub(super) fn as_text(&self, most_input_bytes: usize) -> Vec<String> {
+        let role = match self.role {
+            Role::Assistant => "assistant",
+            Role::System => "system",
+            Role::User => "user",
+        };
+        let said = (!self.content.is_empty()).then(|| format!("[{role}] {}", self.content));
+        let calls = self.tool_calls.iter().map(|call| {
+            let input = cut(&call.input.to_string(), most_input_bytes);
+            format!("[tool call] {} {input}", call.name)
+        });
+        said.into_iter().chain(calls).collect()
     }
 
     pub(super) fn results(tool_results: Vec<ToolResult>) -> Self {
@@ -65,6 +85,9 @@ pub struct ToolCall {
     /// The arguments. Anything but an object is answered with a failed result.
     #[serde(default = "empty_object")]
     pub input: Value,
+    /// What the [`Model`](super::Model) that made it needs back, in a form of that model's own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model_data: Option<String>,
 }
 
 impl ToolCall {
@@ -74,6 +97,7 @@ impl ToolCall {
             id: id.into(),
             name: name.into(),
             input,
+            model_data: None,
         }
     }
 
@@ -150,6 +174,14 @@ pub(super) fn list<'de, D: Deserializer<'de>, T: DeserializeOwned>(
         empty if is_empty_object(&empty) => Ok(Vec::new()),
         other => typed(other).map_err(D::Error::custom),
     }
+}
+
+/// A [`list`] that a model may also give as `null`.
+pub(super) fn optional_list<'de, D: Deserializer<'de>, T: DeserializeOwned>(
+    input: D,
+) -> Result<Option<Vec<T>>, D::Error> {
+    let given = Option::<Value>::deserialize(input)?;
+    given.map(list).transpose().map_err(D::Error::custom)
 }
 
 /// The error names the field at fault.

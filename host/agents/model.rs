@@ -7,7 +7,14 @@ use crate::HostResult;
 #[async_trait]
 pub trait Model: Send + Sync {
     /// Gives the next message. An error fails the run, so retry in here.
+    ///
+    /// [`AgentError::ContextTooLong`](super::AgentError::ContextTooLong) brings on compaction first.
     async fn complete(&self, request: ModelRequest<'_>) -> HostResult<ModelReply>;
+
+    /// Its capacity in tokens, for compacting ahead of the first reply. Default: 0, for unknown.
+    fn context_window(&self) -> u64 {
+        0
+    }
 }
 
 /// The conversation so far.

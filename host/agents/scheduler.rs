@@ -4,6 +4,8 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use sha2::{Digest, Sha256};
+
 use super::state::Saved;
 use super::{AgentError, AgentHost, CrontabEntry, EventKind, Result, RunRequest, Trigger};
 use crate::{CancelToken, HostResult};
@@ -12,8 +14,24 @@ const TICK: Duration = Duration::from_millis(250);
 const RELOAD_DELAY: Duration = Duration::from_millis(500);
 const PROMPT: &str = "This is a scheduled run.";
 const SPEAKER: &str = "crontab";
+/// A claim from further ahead than this was made by a wrong clock, and must not block its entry.
+const MAX_CLOCK_SKEW: Duration = Duration::from_secs(3600);
+
+fn stamp(time: SystemTime) -> Vec<u8> {
+    let since = time.duration_since(UNIX_EPOCH).unwrap_or_default();
+    since.as_micros().to_string().into_bytes()
+}
+
+fn stamped_time(stamp: &[u8]) -> Option<SystemTime> {
+    UNIX_EPOCH.checked_add(Duration::from_micros(
+        str::from_utf8(stamp).ok()?.parse().ok()?,
+    ))
+}
 
 /// Runs a workspace's `agents/crontab.lua`, on the host's [clock](super::AgentHostBuilder::clock).
+///
+/// Schedulers that share a [state store](super::AgentHostBuilder::state_store) fire each entry once
+/// between them, if the store has compare-and-set, as the default one does.
 #[derive(Debug)]
 pub struct Scheduler {
     host: AgentHost,
@@ -56,17 +74,54 @@ impl Scheduler {
                 return;
             }
             let (entry, due) = self.entries[index].clone();
-            if let Trigger::Idle(quiet) = entry.trigger {
-                if let Err(cause) = self.run_idle(&entry.agent, quiet, cancel).await {
-                    self.host
-                        .emit(&entry.agent, EventKind::Warning(&cause.to_string()));
-                }
-            } else if due.is_some_and(|due| due <= self.host.now()) {
-                self.start(RunRequest::new(&entry.agent).with_cancel(cancel))
-                    .await;
+            let served = if let Trigger::Idle(quiet) = entry.trigger {
+                self.run_idle(&entry.agent, quiet, cancel).await
+            } else if let Some(due) = due.filter(|due| *due <= self.host.now()) {
+                let served = self.run_cron(index, due, cancel).await;
                 self.entries[index].1 = entry.next_after(self.host.now());
+                served
+            } else {
+                Ok(())
+            };
+            if let Err(cause) = served {
+                self.host
+                    .emit(&entry.agent, EventKind::Warning(&cause.to_string()));
             }
         }
+    }
+
+    /// The claim is the time of the start, so it covers every time that was due until then.
+    async fn run_cron(
+        &self,
+        index: usize,
+        due: SystemTime,
+        cancel: &CancelToken,
+    ) -> HostResult<()> {
+        let (entry, now) = (&self.entries[index].0, self.host.now());
+        let Trigger::Cron(expression) = &entry.trigger else {
+            return Ok(());
+        };
+        // An entry that is listed twice runs twice.
+        let twins = self.entries[..index]
+            .iter()
+            .filter(|(other, _)| other == entry)
+            .count();
+        let key = format!(
+            "cron/{}/{twins}/{}",
+            hex::encode(Sha256::digest(expression)),
+            entry.agent
+        );
+        let is_open = |held: &[u8]| {
+            stamped_time(held).is_none_or(|held| held < due || held > now + MAX_CLOCK_SKEW)
+        };
+        if Saved::of_scheduler(&self.host)
+            .claim(&key, &stamp(now), is_open)
+            .await?
+        {
+            self.start(RunRequest::new(&entry.agent).with_cancel(cancel))
+                .await;
+        }
+        Ok(())
     }
 
     /// An entry that stays keeps its time, so that a reload cannot make it miss one.
@@ -109,13 +164,6 @@ impl Scheduler {
 
     async fn run_idle(&self, agent: &str, quiet: Duration, cancel: &CancelToken) -> HostResult<()> {
         let (store, served) = (self.host.conversations()?, Saved::of_scheduler(&self.host));
-        let stamp = |time: SystemTime| {
-            time.duration_since(UNIX_EPOCH)
-                .unwrap_or_default()
-                .as_micros()
-                .to_string()
-                .into_bytes()
-        };
         for id in self.host.active_sessions().await? {
             let is_old = |latest: &SystemTime| {
                 self.host
@@ -128,10 +176,12 @@ impl Scheduler {
             };
             // Stored, so that a restart does not repeat the run.
             let key = format!("{id}/{}/{agent}", quiet.as_secs());
-            if cancel.is_cancelled() || served.get(key.clone()).await? == Some(stamp(latest)) {
+            let silence = stamp(latest);
+            if cancel.is_cancelled()
+                || !served.claim(&key, &silence, |held| held != silence).await?
+            {
                 continue;
             }
-            served.set(key, stamp(latest)).await?;
             self.start(RunRequest::new(agent).with_trigger(&id).with_cancel(cancel))
                 .await;
         }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{AgentHost, RunContext, lock};
-use crate::kv::{SqliteStore, Store};
+use crate::kv::{SqliteStore, Store, StoreError};
 use crate::{HostResult, KvGrant};
 
 const MAX_KEY_BYTES: usize = 1024;
@@ -57,6 +57,29 @@ impl<'a> Saved<'a> {
 
     pub async fn set(&self, key: String, value: Vec<u8>) -> HostResult<()> {
         Ok(self.store_for(&key)?.set(&self.grant, &key, &value).await?)
+    }
+
+    /// Sets the value if `is_open` says so of the present one. Of those who race, only one succeeds.
+    pub async fn claim(
+        &self,
+        key: &str,
+        value: &[u8],
+        is_open: impl Fn(&[u8]) -> bool,
+    ) -> HostResult<bool> {
+        let store = self.store_for(key)?;
+        let held = store.get(&self.grant, key).await?;
+        if !held.as_deref().is_none_or(is_open) {
+            return Ok(false);
+        }
+        match store
+            .compare_and_set(&self.grant, key, held.as_deref(), Some(value), None)
+            .await
+        {
+            // An embedder's store need not have it, and then serves a single scheduler.
+            Err(StoreError::Unsupported(_)) => store.set(&self.grant, key, value).await?,
+            swapped => return Ok(swapped?),
+        }
+        Ok(true)
     }
 
     pub async fn delete(&self, key: String) -> HostResult<()> {

@@ -96,7 +96,9 @@ pub(super) struct Ledger {
     pub spawns: Vec<(String, BTreeMap<String, String>)>,
     pub notifications: usize,
     pub disk_bytes: u64,
-    /// Used by the file tools, and not yet charged to the hook that called them.
+    /// For checking the arguments of `ctx:call_tool`.
+    pub custom_tools: Vec<ToolSpec>,
+    /// Used by the built-in tools, and not yet charged to the hook that called them.
     pub tool_fuel: u64,
 }
 
@@ -127,9 +129,7 @@ impl RunContext {
     pub(super) async fn call_built_in(&self, name: &str, args: Value) -> Result<String, String> {
         let (spec, tool) = self
             .host
-            .0
-            .tools
-            .get(name)
+            .built_in(name)
             .ok_or_else(|| format!("this host has no built-in tool `{name}`"))?;
         spec.check(&args)?;
         tool.call(self, args)

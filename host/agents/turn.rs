@@ -58,25 +58,30 @@ pub struct TodoSummary {
 }
 
 /// One line of a run's to-do list.
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TodoItem {
-    text: String,
+    #[serde(alias = "text")]
+    title: String,
+    description: Option<String>,
     #[serde(default)]
-    status: TodoStatus,
+    pub(super) status: TodoStatus,
+    pub(super) note: Option<String>,
 }
 
 impl TodoItem {
     /// An item with this text and status.
     pub fn new(text: impl Into<String>, status: TodoStatus) -> Self {
         Self {
-            text: text.into(),
+            title: text.into(),
+            description: None,
             status,
+            note: None,
         }
     }
 }
 
 /// How far a [`TodoItem`] has come.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum TodoStatus {
@@ -99,7 +104,14 @@ pub(super) fn render_todos(items: &[TodoItem]) -> String {
             TodoStatus::Done => "done",
             TodoStatus::Skipped => "skipped",
         };
-        format!("{number}. [{status}] {}", item.text)
+        let mut line = format!("{number}. [{status}] {}", item.title);
+        if let Some(description) = item.description.as_ref().filter(|text| !text.is_empty()) {
+            line += &format!(": {description}");
+        }
+        if let Some(note) = item.note.as_ref().filter(|text| !text.is_empty()) {
+            line += &format!(" ({note})");
+        }
+        line
     };
     items
         .iter()

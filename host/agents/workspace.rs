@@ -141,7 +141,13 @@ impl Workspace {
         const FILE: &str = "agents/.types/ghost.lua";
         let write = || {
             let root = self.directory()?;
-            root.create_dir_all("agents/.types")?;
+            root.create_dir_all("agents/.types/ghost")?;
+            for (module, class) in [("nudges", "GhostNudges"), ("template", "GhostTemplate")] {
+                let text = format!(
+                    "---@meta ghost.{module}\n\n---@type {class}\nlocal {module}\nreturn {module}\n"
+                );
+                root.write(format!("agents/.types/ghost/{module}.lua"), text)?;
+            }
             root.create(FILE)?.write_all(TYPE_STUBS.as_bytes())
         };
         write()

@@ -1,6 +1,9 @@
 //! A client for OpenAI-compatible chat-completions servers.
 
-mod wire;
+mod complaint;
+mod echo;
+mod reply;
+mod request;
 
 use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
@@ -8,11 +11,13 @@ use std::time::{Duration, SystemTime};
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue, RETRY_AFTER};
 use reqwest::{Client, StatusCode};
 use serde_json::Value;
-use url::{Host, Url};
+use url::Url;
 
+use self::complaint::Complaint;
+use self::echo::Echo;
+use super::endpoint::{self, is_passing, with_causes};
 use super::{AgentError, Model, ModelReply, ModelRequest, Result, async_trait};
 use crate::HostResult;
-use crate::plumbing::tls;
 
 const MAX_RESPONSE_BYTES: usize = 16 << 20;
 const FIRST_BACKOFF: Duration = Duration::from_millis(500);
@@ -23,8 +28,8 @@ const MAX_RETRY_AFTER: Duration = Duration::from_secs(120);
 /// A [`Model`] behind an OpenAI-compatible `/chat/completions` endpoint.
 ///
 /// A lost connection, a timeout and the statuses 408, 409, 429 and 5xx are tried again, after the
-/// server's `Retry-After` or a growing pause. Redirects are not followed. A refusal, and a reply
-/// that a token limit or a content filter has cut short, are errors.
+/// server's `Retry-After` or a growing pause, even where the status is in the body of a 200.
+/// Redirects are not followed. A refusal, and a reply that the server did not finish, are errors.
 #[derive(Clone)]
 #[must_use]
 pub struct ChatCompletions {
@@ -45,6 +50,8 @@ struct Failure {
 
 enum Retry {
     Never,
+    /// Only with fewer messages.
+    Shorter,
     Soon,
     After(Duration),
 }
@@ -55,28 +62,14 @@ impl ChatCompletions {
     /// TLS uses the process's default rustls provider, or else `ring`, which has no post-quantum key
     /// exchange.
     pub fn new(url: &str, model: impl Into<String>) -> Result<Self> {
-        let invalid = |cause: &dyn std::fmt::Display| {
-            AgentError::Invalid(format!("cannot use the model URL: {cause}"))
-        };
-        let mut endpoint = Url::parse(url).map_err(|cause| invalid(&cause))?;
-        if !["http", "https"].contains(&endpoint.scheme()) {
-            return Err(invalid(&"it must start with http:// or https://"));
-        }
+        let mut endpoint = endpoint::parse("model", url)?;
         let base = endpoint
             .path()
             .trim_end_matches('/')
             .trim_end_matches("/chat/completions");
         endpoint.set_path(&format!("{base}/chat/completions"));
-        let mut client = tls::http_client(endpoint.scheme() == "https")
-            .map_err(|cause| invalid(&cause))?
-            .redirect(reqwest::redirect::Policy::none());
-        if endpoint.host().is_some_and(is_loopback) {
-            client = client.no_proxy();
-        }
         Ok(Self {
-            client: client
-                .build()
-                .map_err(|cause| invalid(&with_causes(&cause)))?,
+            client: endpoint::client("model", &endpoint)?,
             endpoint,
             model: model.into(),
             aliases: BTreeMap::new(),
@@ -111,7 +104,9 @@ impl ChatCompletions {
         Self { retries, ..self }
     }
 
-    /// Tells hooks the model's capacity in tokens, which the API does not report. Default: 0.
+    /// Gives the model's capacity in tokens, for hooks and compaction. The API does not report it.
+    ///
+    /// Default: 0.
     pub fn with_context_window(self, context_window: u64) -> Self {
         Self {
             context_window,
@@ -130,7 +125,7 @@ impl ChatCompletions {
                     "no answer within {}",
                     humantime::format_duration(self.timeout)
                 ),
-                false => with_causes(&cause.without_url()),
+                false => with_causes(cause),
             };
             Failure {
                 message,
@@ -157,21 +152,29 @@ impl ChatCompletions {
             }
             bytes.extend_from_slice(&chunk);
         }
-        let status = response.status();
-        if status.is_success() {
-            return Ok(bytes);
-        }
-        let complaint = wire::Complaint::read(&bytes);
-        let message = format!("{status}: {}", self.quote(&complaint.message));
-        let is_passing = status.is_server_error()
-            || [
-                StatusCode::REQUEST_TIMEOUT,
-                StatusCode::CONFLICT,
-                StatusCode::TOO_MANY_REQUESTS,
-            ]
-            .contains(&status);
+        let (status, complaint) = match response.status() {
+            status if !status.is_success() => (Some(status), Complaint::read(&bytes)),
+            _ => match Complaint::within(&serde_json::from_slice(&bytes).unwrap_or_default()) {
+                Some(complaint) => (complaint.status, complaint),
+                None => return Ok(bytes),
+            },
+        };
+        let words = self.quote(&complaint.message);
+        let message = match status {
+            Some(status) => format!("{status}: {words}"),
+            None => format!("the server failed during the reply: {words}"),
+        };
+        let is_too_long = match status {
+            Some(StatusCode::PAYLOAD_TOO_LARGE) => true,
+            Some(StatusCode::TOO_MANY_REQUESTS) => false,
+            _ => complaint.is_too_long,
+        };
         Err(match retry_after(response.headers()) {
-            _ if !is_passing || complaint.is_out_of_quota => fatal(message),
+            _ if is_too_long => Failure {
+                message,
+                retry: Retry::Shorter,
+            },
+            _ if !status.is_some_and(is_passing) || complaint.is_out_of_quota => fatal(message),
             Some(wait) if wait > MAX_RETRY_AFTER => {
                 fatal(format!("{message} (retry after {} s)", wait.as_secs()))
             }
@@ -188,7 +191,7 @@ impl ChatCompletions {
             .key
             .as_ref()
             .map_or_else(|| text.to_owned(), |key| text.replace(key, "[key]"));
-        text.trim().chars().take(500).collect()
+        text.trim().chars().take(1000).collect()
     }
 }
 
@@ -200,18 +203,20 @@ impl Model for ChatCompletions {
             .model
             .as_ref()
             .and_then(|alias| self.aliases.get(alias));
-        let body = wire::request(aliased.unwrap_or(&self.model), request);
+        let model = aliased.unwrap_or(&self.model);
+        let body = request::body(model, request);
         let (mut backoff, mut attempts) = (FIRST_BACKOFF, 0);
         loop {
             let Failure { message, retry } = match self.attempt(&body).await {
                 Ok(bytes) => {
-                    return Ok(wire::reply(&bytes, self.context_window)
+                    return Ok(reply::read(&bytes, model, self.context_window)
                         .map_err(|cause| self.quote(&cause))?);
                 }
                 Err(failure) => failure,
             };
             attempts += 1;
             let wait = match retry {
+                Retry::Shorter => return Err(AgentError::ContextTooLong(message).into()),
                 Retry::After(wait) if attempts <= self.retries => wait,
                 Retry::Soon if attempts <= self.retries => {
                     backoff.mul_f64(rand::random_range(0.75..=1.0))
@@ -223,6 +228,10 @@ impl Model for ChatCompletions {
             backoff = MAX_BACKOFF.min(backoff * 2);
         }
     }
+
+    fn context_window(&self) -> u64 {
+        self.context_window
+    }
 }
 
 impl std::fmt::Debug for ChatCompletions {
@@ -230,14 +239,6 @@ impl std::fmt::Debug for ChatCompletions {
         f.debug_struct("ChatCompletions")
             .field("model", &self.model)
             .finish_non_exhaustive()
-    }
-}
-
-fn is_loopback(host: Host<&str>) -> bool {
-    match host {
-        Host::Domain(name) => name == "localhost",
-        Host::Ipv4(address) => address.is_loopback(),
-        Host::Ipv6(address) => address.is_loopback(),
     }
 }
 
@@ -255,12 +256,4 @@ fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     finer.or_else(|| {
         text(RETRY_AFTER.as_str()).and_then(|text| seconds(text).or_else(|| until(text)))
     })
-}
-
-fn with_causes(error: &(dyn std::error::Error + 'static)) -> String {
-    let chain = std::iter::successors(Some(error), |error| error.source());
-    chain
-        .map(ToString::to_string)
-        .collect::<Vec<_>>()
-        .join(": ")
 }

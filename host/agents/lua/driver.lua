@@ -5,6 +5,8 @@ local error, next, pcall, rawlen, select, tostring, type = error, next, pcall, r
 local setmetatable, ipairs, pairs = setmetatable, ipairs, pairs
 local concat, utf8_len, tointeger = table.concat, utf8.len, math.tointeger
 local fs, native_json, host = airsstack.fs, airsstack.json, airsstack.ghost
+local decode_yaml = airsstack.yaml.decode
+local MAX_BATCHED_CALLS = 64
 local NULL = native_json.null
 
 package.path = ""
@@ -121,16 +123,20 @@ local function same(left, right)
   return true
 end
 
+-- Reworded, a breach of the memory limit would pass for an ordinary error. Lua's own is this string.
+local function reraise_if_memory(failure)
+  if type(failure) == "userdata" and failure.kind == "memory" or failure == "not enough memory" then
+    error(failure, 0)
+  end
+end
+
 -- Raises a library's failure as a string, at the agent's own line.
 local function checked(name, ok, result)
   if ok then
     return result
   end
+  reraise_if_memory(result)
   local is_object = type(result) == "userdata"
-  -- Reworded, a breach of the memory limit would pass for an ordinary error. Lua's own is this string.
-  if is_object and result.kind == "memory" or result == "not enough memory" then
-    error(result, 0)
-  end
   local message = (is_object and result.message or tostring(result)):gsub("^ghost%.[%w_]+: ", "")
   if message:sub(1, #name + 2) ~= name .. ": " then
     message = name .. ": " .. message
@@ -181,6 +187,7 @@ local function exists(path)
   return ok and found
 end
 
+-- Gives the text, and the front matter if there is any.
 local function read_skill(name)
   expect_string(name)
   local lower, upper = "skills/" .. name .. "/skill.md", "skills/" .. name .. "/SKILL.md"
@@ -188,8 +195,8 @@ local function read_skill(name)
   if not text:find("^%-%-%-[ \t\r]*\n") then
     return text
   end
-  local _, last = (text .. "\n"):find("\n%-%-%-[ \t\r]*\n[\r\n]*")
-  return last and text:sub(last + 1) or text
+  local first, last = (text .. "\n"):find("\n%-%-%-[ \t\r]*\n[\r\n]*")
+  return last and text:sub(last + 1) or text, first and text:sub(1, first)
 end
 
 function read_file(path)
@@ -221,12 +228,58 @@ function methods.set(key, value)
   return ask("set", plain(key), tostring(value))
 end
 
-function methods.call_tools(calls)
-  local requests = {}
-  for index, call in ipairs(calls) do
-    requests[index] = { name = call.name or call[1], args = call.args or call[2] }
+local ctx, handlers, running = {}, {}, {}
+
+local function handle(name, args)
+  running[name] = true
+  local _ <close> = setmetatable({}, { __close = function() running[name] = nil end })
+  local result = handlers[name](ctx, args)
+  if result == nil then
+    return ""
   end
-  return ask("call_tools", plain(requests))
+  return type(result) == "string" and valid_text(result) or encode(result)
+end
+
+-- Gives what `pcall` would. A handler that calls its own name gets the built-in tool that it hides.
+local function try_tool(name, args)
+  local is_custom = handlers[name] and not running[name]
+  local ok, reply = pcall(is_custom and host.check_custom_call or host.call_tool, plain(name), plain(args or {}))
+  if not ok or reply.error then
+    return false, ok and reply.error or reply
+  elseif is_custom then
+    return pcall(handle, name, clone(args or {}))
+  end
+  return true, reply.value
+end
+
+function methods.call_tool(name, args)
+  return checked("ctx:call_tool", try_tool(name, args))
+end
+
+function methods.call_tools(calls)
+  if type(calls) ~= "table" or #calls > MAX_BATCHED_CALLS then
+    return checked("ctx:call_tools", false, ("give a list of at most %d calls"):format(MAX_BATCHED_CALLS))
+  end
+  local asked, results = {}, {}
+  for index, call in ipairs(calls) do
+    local name = type(call) == "table" and (call.name or call[1])
+    if type(name) ~= "string" then
+      return checked("ctx:call_tools", false, ("call %d has no name"):format(index))
+    end
+    asked[index] = { id = "build_" .. index - 1, name = name, input = clone(call.args or call[2] or {}) }
+  end
+  for index, call in ipairs(asked) do
+    local ok, result = try_tool(call.name, call.input)
+    if not ok then
+      reraise_if_memory(result)
+      result = "Error: " .. (type(result) == "userdata" and result.message or tostring(result))
+    end
+    results[index] = { tool_use_id = call.id, content = result, is_error = not ok }
+  end
+  return {
+    { role = "assistant", content = "", tool_calls = asked },
+    { role = "user", content = "", tool_results = results },
+  }
 end
 
 local function plain_arguments(...)
@@ -238,7 +291,7 @@ local function plain_arguments(...)
 end
 
 for _, name in ipairs({
-  "get", "delete", "spawn_agent", "call_tool", "list_messages", "count_messages_since",
+  "get", "delete", "spawn_agent", "list_messages", "count_messages_since",
   "list_interface_sessions", "send_to_session", "notify_active_sessions",
 }) do
   methods[name] = function(...)
@@ -253,7 +306,7 @@ local function added_method(name)
 end
 
 local READ_ONLY = { session_id = true, agent_slug = true, trigger_session_id = true, workspace = true }
-local ctx, resuming = {}, {}
+local resuming = {}
 
 setmetatable(ctx, {
   __metatable = false,
@@ -308,7 +361,7 @@ local function answer(value)
   return { type = type(value), value = plain(value) }
 end
 
-local driver, agent, handlers = {}, nil, {}
+local driver, agent = {}, nil
 
 local function describe_tools(definitions)
   if definitions ~= nil and type(definitions) ~= "table" then
@@ -432,16 +485,22 @@ function driver.on_resume(prompt, system_prompt, messages)
   return plain({ system_prompt = left.system_prompt, messages = left.messages or {}, unedited = unedited })
 end
 
-function driver.tool(name, args)
-  local result = handlers[name](ctx, args)
-  if result == nil then
-    return ""
-  end
-  return type(result) == "string" and valid_text(result) or encode(result)
-end
+driver.tool = handle
 
 function driver.skill(name)
   return checked("load_skill", pcall(read_skill, name))
+end
+
+function driver.describe_skill(name)
+  local ok, failure, front = pcall(read_skill, name)
+  if not ok then
+    return checked(("skill `%s` cannot be read"):format(name), false, failure)
+  end
+  local parsed, fields = pcall(decode_yaml, front or "")
+  local description = parsed and type(fields) == "table" and fields.description
+  -- People often write `description: Use when: ...`, which is not YAML.
+  description = description or (front or ""):match("\ndescription:([^\n]*)")
+  return type(description) == "string" and valid_text(description) or ""
 end
 
 return driver

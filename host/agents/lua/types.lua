@@ -25,16 +25,11 @@ function json.decode(text) end
 ---Writes to an output that the host chooses.
 function print(...) end
 
----@param name "ghost.nudges"
----@return GhostNudges
----@overload fun(name: "ghost.template"): GhostTemplate
-function require(name) end
-
 ---@class AgentConfig
 ---@field name string
 ---@field description string
 ---@field model? string A model alias.
----@field reasoning_effort? "low"|"medium"|"high"|"xhigh"
+---@field reasoning_effort? "none"|"minimal"|"low"|"medium"|"high"|"xhigh"
 ---@field max_iterations? integer Default 50.
 ---@field tools? string[] Built-in tools to offer.
 ---@field skills? string[] Skills to offer.
@@ -56,6 +51,7 @@ function require(name) end
 ---@field content string
 ---@field tool_calls? { id: string, name: string, input: table }[]
 ---@field tool_results? { tool_use_id: string, content: string, is_error: boolean }[]
+---@field model_data? string What the model's server wants back. Leave it as it is.
 
 ---@class CustomToolDef
 ---@field name? string Required in a list of tools.
@@ -68,6 +64,8 @@ function require(name) end
 ---@field name string
 ---@field type string
 ---@field description string
+---@field items? table The JSON Schema of a list's items.
+---@field enum? any[]
 ---@field required? boolean
 
 ---@class TodoSummary
@@ -120,13 +118,14 @@ function ctx:delete(key) end
 ---@param args? table<string, string>
 function ctx:spawn_agent(name, args) end
 
+---Runs a custom tool, or else a built-in one.
 ---@param name string
 ---@param args? table
 ---@return string
 function ctx:call_tool(name, args) end
 
 ---Runs tools, and gives the two messages that record it.
----@param calls { name: string, args?: table }[]
+---@param calls ({ name: string, args?: table }|[string, table?])[]
 ---@return BuildMessage[]
 function ctx:call_tools(calls) end
 
@@ -149,17 +148,17 @@ function ctx:send_to_session(session_id, content) end
 ---@param content string
 function ctx:notify_active_sessions(content) end
 
----Only where the embedding application adds it.
+---A conversation as text, without its tool results.
 ---@param session_id string
----@param since? string
+---@param since? string RFC 3339.
 ---@return string
 function ctx:filter_transcript(session_id, since) end
 
----Only where the embedding application adds it.
+---The text of `diary/YYYY-MM-DD.md` for today, in UTC.
 ---@return string?
 function ctx:load_diary_today() end
 
----Only where the embedding application adds it.
+---Moves the fetched pages that are cited to `references/`, and deletes the others.
 ---@param session_id? string
 ---@return { moved: integer, deleted: integer, edges: integer }
 function ctx:curate_web_cache(session_id) end

@@ -1,10 +1,16 @@
 //! Starting and resuming runs.
 
+mod compaction;
+mod offer;
 mod tool_loop;
+mod window;
 
+use self::compaction::Compacted;
+pub(super) use self::offer::SKILL_TOOL;
 use self::tool_loop::ToolLoop;
-pub(super) use self::tool_loop::{SKILL_TOOL, within_limit};
-use super::{Agent, AgentError, AgentHost, EventKind, Message, Model, Result, Role, Session};
+pub(super) use self::tool_loop::within_limit;
+use super::records::{COMPACTED, TODOS};
+use super::{Agent, AgentError, AgentHost, EventKind, Message, Model, Result, Role, Session, lock};
 use crate::CancelToken;
 
 /// Which agent to run, and with what.
@@ -144,17 +150,28 @@ impl AgentHost {
         let mut agent = Agent::open(self, session, request.cancel).await?;
         let model = self.admit(&agent)?;
         agent.context().emit(EventKind::Started(session_id));
-        let stored = store
-            .messages(session_id)
-            .await
-            .map_err(AgentError::Store)?;
-        let history: Vec<_> = stored.into_iter().map(|stored| stored.message).collect();
-        let opening = agent.resume(history.clone(), prompt).await?;
-        let added = added_messages(&history, &opening.messages, prompt);
-        let finished = ToolLoop::new(&mut agent, model, opening)
-            .run(&added)
-            .await?;
+        let work = async {
+            let history = self.history(session_id).await?;
+            let todos = self.record(session_id, TODOS).await?;
+            lock(&agent.context().ledger).todos.clone_from(&todos);
+            let opening = agent.resume(history.clone(), prompt).await?;
+            let added = added_messages(&history, &opening.messages, prompt);
+            let tool_loop = ToolLoop::new(&mut agent, model, opening).await?;
+            tool_loop.with_stored_todos(todos).run(&added).await
+        };
+        let finished = self.with_outcome(session_id, work).await?;
         self.run_children(agent, finished).await
+    }
+
+    /// The stored messages, with the older ones as they were last compacted.
+    async fn history(&self, id: &str) -> Result<Vec<Message>> {
+        let compacted = self.record::<Compacted>(id, COMPACTED).await?;
+        let (covered, mut history) =
+            compacted.map_or((0, Vec::new()), |old| (old.covers, old.messages));
+        let stored = self.conversations()?.messages(id).await;
+        let later = stored.map_err(AgentError::Store)?.into_iter().skip(covered);
+        history.extend(later.map(|stored| stored.message));
+        Ok(history)
     }
 
     pub(super) async fn run_opened(
@@ -177,15 +194,21 @@ impl AgentHost {
             .await
             .map_err(AgentError::Store)?;
         run.emit(EventKind::Started(&run.session.id));
-        let opening = agent.build().await?;
-        if let Some(interface) = interface {
-            store
-                .attach(interface, &run.session.id)
+        let work = async {
+            let opening = agent.build().await?;
+            if let Some(interface) = interface {
+                store
+                    .attach(interface, &run.session.id)
+                    .await
+                    .map_err(AgentError::Store)?;
+            }
+            let added = opening.messages.clone();
+            ToolLoop::new(agent, model, opening)
+                .await?
+                .run(&added)
                 .await
-                .map_err(AgentError::Store)?;
-        }
-        let added = opening.messages.clone();
-        ToolLoop::new(agent, model, opening).run(&added).await
+        };
+        self.with_outcome(&run.session.id, work).await
     }
 
     async fn run_children(&self, mut parent: Agent, mut finished: Finished) -> Result<Finished> {
@@ -211,13 +234,16 @@ impl AgentHost {
     }
 
     fn admit(&self, agent: &Agent) -> Result<&dyn Model> {
-        let problems = self.problems_of(agent.config());
+        let problems = agent.config().problems();
         if !problems.is_empty() {
             let name = &agent.context().session.agent;
             return Err(AgentError::Invalid(format!(
                 "agent `{name}` cannot run: {}",
                 problems.join("; ")
             )));
+        }
+        for flaw in self.flaws_of(agent.config()) {
+            agent.context().warn(flaw);
         }
         self.0
             .model

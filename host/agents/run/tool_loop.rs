@@ -4,10 +4,14 @@ use std::time::SystemTime;
 
 use serde_json::json;
 
+use super::compaction::{Compacted, Compactor, Goal, size};
+use super::offer::{Server, offer};
+use super::window::Window;
 use crate::agents::message::nests_deeper_than;
+use crate::agents::records::{COMPACTED, TODOS};
 use crate::agents::{
-    Agent, AgentError, Ending, EventKind, Finished, Message, Model, ModelRequest, Opening, Result,
-    Role, RunContext, ToolCall, ToolSpec, TurnState, lock,
+    Agent, AgentError, Ending, EventKind, Finished, Message, Model, ModelReply, ModelRequest,
+    Opening, Result, Role, RunContext, TodoItem, ToolCall, ToolSpec, TurnState, lock,
 };
 
 const MAX_REFUSALS: u32 = 3;
@@ -15,22 +19,16 @@ const MAX_HISTORY_MIB: usize = 32;
 const MAX_CALLS_IN_A_ROUND: usize = 128;
 /// Well short of the depth at which a stored message could not be parsed again.
 const MAX_INPUT_DEPTH: usize = 100;
-pub const SKILL_TOOL: &str = "load_skill";
-
-/// What serves a tool that the model is offered.
-#[derive(Clone, Copy)]
-enum Server {
-    Custom { terminal: bool },
-    BuiltIn,
-    Skills,
-}
 
 pub(super) struct ToolLoop<'a> {
     agent: &'a mut Agent,
     model: &'a dyn Model,
     run: RunContext,
+    /// What the model is sent, which after compaction is less than what is stored.
     conversation: Opening,
     history_bytes: usize,
+    window: Window,
+    stored_todos: Option<Vec<TodoItem>>,
     tools: Vec<ToolSpec>,
     /// One for each of `tools`.
     servers: Vec<Server>,
@@ -38,46 +36,20 @@ pub(super) struct ToolLoop<'a> {
     started: SystemTime,
 }
 
-fn size(messages: &[Message]) -> usize {
-    serde_json::to_vec(messages).map_or(0, |text| text.len())
-}
-
-fn offer(agent: &Agent) -> (Vec<ToolSpec>, Vec<Server>) {
-    let (config, built_in) = (agent.config(), &agent.context().host.0.tools);
-    let custom = config.custom_tools.iter().map(|tool| {
-        (
-            tool.spec.clone(),
-            Server::Custom {
-                terminal: tool.terminal,
-            },
-        )
-    });
-    let built_in = config
-        .tools
-        .iter()
-        .filter_map(|name| Some((built_in.get(name)?.0.clone(), Server::BuiltIn)));
-    let skills = (!config.skills.is_empty()).then(|| {
-        let properties = json!({ "name": { "type": "string", "enum": config.skills } });
-        let schema = json!({ "type": "object", "properties": properties, "required": ["name"] });
-        (
-            ToolSpec::new(SKILL_TOOL, "Read the instructions of a skill.", schema),
-            Server::Skills,
-        )
-    });
-    let mut names = std::collections::HashSet::new();
-    custom
-        .chain(built_in)
-        .chain(skills)
-        .filter(|(spec, _)| names.insert(spec.name.clone()))
-        .unzip()
-}
-
 impl<'a> ToolLoop<'a> {
-    pub fn new(agent: &'a mut Agent, model: &'a dyn Model, conversation: Opening) -> Self {
-        let (run, (tools, servers)) = (agent.context().clone(), offer(agent));
+    pub async fn new(
+        agent: &'a mut Agent,
+        model: &'a dyn Model,
+        conversation: Opening,
+    ) -> Result<Self> {
+        let (tools, servers) = offer(agent).await?;
+        let run = agent.context().clone();
         let max_iterations = agent.config().max_iterations.min(run.host.0.max_iterations);
-        Self {
+        let fixed_bytes = conversation.system_prompt.len() + json!(tools).to_string().len();
+        Ok(Self {
             history_bytes: conversation.system_prompt.len() + size(&conversation.messages),
+            window: Window::new(model.context_window(), fixed_bytes),
+            stored_todos: None,
             state: TurnState {
                 max_iterations,
                 ..TurnState::default()
@@ -89,6 +61,13 @@ impl<'a> ToolLoop<'a> {
             conversation,
             tools,
             servers,
+        })
+    }
+
+    pub fn with_stored_todos(self, stored_todos: Option<Vec<TodoItem>>) -> Self {
+        Self {
+            stored_todos,
+            ..self
         }
     }
 
@@ -97,6 +76,7 @@ impl<'a> ToolLoop<'a> {
         self.store(unstored).await?;
         let (message, ending) = self.turns().await?;
         self.agent.post_completion().await?;
+        self.store_todos().await?;
         let finished = Finished {
             session_id: self.run.session.id.clone(),
             message,
@@ -148,18 +128,78 @@ impl<'a> ToolLoop<'a> {
         }
     }
 
-    async fn ask_model(&mut self) -> Result<Message> {
+    fn message_bytes(&self) -> usize {
+        self.history_bytes - self.conversation.system_prompt.len()
+    }
+
+    async fn send(&self) -> Result<ModelReply> {
         let request = ModelRequest {
             config: self.agent.config(),
             system_prompt: &self.conversation.system_prompt,
             messages: &self.conversation.messages,
             tools: &self.tools,
         };
-        let mut reply = self
-            .run
-            .unless_cancelled(self.model.complete(request))
-            .await?
-            .map_err(AgentError::Model)?;
+        self.run.ask(self.model, request).await
+    }
+
+    /// Says whether it changed anything.
+    async fn compact(&mut self, goal: Goal) -> Result<bool> {
+        let config = self.agent.config();
+        let compactor = Compactor {
+            run: &self.run,
+            model: self.model,
+            config,
+            settings: config.compaction.clone().unwrap_or_default(),
+        };
+        let messages = compactor.shorten(&self.conversation.messages, goal).await?;
+        if messages == self.conversation.messages {
+            return Ok(false);
+        }
+        let (host, id) = (&self.run.host, &self.run.session.id);
+        let stored = host.conversations()?.messages(id).await;
+        let covers = stored.map_err(AgentError::Store)?.len();
+        let compacted = Compacted { covers, messages };
+        host.set_record(id, COMPACTED, &compacted).await?;
+        let (from_bytes, to_bytes) = (self.message_bytes(), size(&compacted.messages));
+        self.conversation.messages = compacted.messages;
+        self.history_bytes = self.conversation.system_prompt.len() + to_bytes;
+        self.run.emit(EventKind::Compacted {
+            from_bytes,
+            to_bytes,
+        });
+        Ok(true)
+    }
+
+    async fn send_what_fits(&mut self) -> Result<ModelReply> {
+        let settings = self.agent.config().compaction.clone().unwrap_or_default();
+        if let Some(goal) = self
+            .window
+            .goal_before(self.message_bytes(), settings.threshold)
+        {
+            match self.compact(goal).await {
+                // The request may well fit as it is.
+                Err(error @ (AgentError::Model(_) | AgentError::ContextTooLong(_))) => {
+                    self.run
+                        .warn(format!("cannot compact the conversation: {error}"));
+                }
+                other => drop(other?),
+            }
+        }
+        let sent = self.send().await;
+        if matches!(sent, Err(AgentError::ContextTooLong(_))) {
+            let goal = self.window.goal_after_refusal(self.message_bytes());
+            if self.compact(goal).await? {
+                return self.send().await;
+            }
+        }
+        sent
+    }
+
+    async fn ask_model(&mut self) -> Result<Message> {
+        let mut reply = self.send_what_fits().await?;
+        let bytes = self.message_bytes();
+        self.window
+            .note_reply(bytes, reply.input_tokens, reply.context_window);
         for call in &mut reply.message.tool_calls {
             if nests_deeper_than(MAX_INPUT_DEPTH, &call.input) {
                 // Text is refused, and quoted to the model.
@@ -254,8 +294,9 @@ impl<'a> ToolLoop<'a> {
             .duration_since(self.started)
             .unwrap_or_default()
             .as_secs();
-        if let Some(items) = &lock(&self.run.ledger).todos {
-            self.state.set_todos(items);
+        match &lock(&self.run.ledger).todos {
+            Some(items) => self.state.set_todos(items),
+            None => (self.state.todo_summary, self.state.todo_text) = (None, None),
         }
     }
 
@@ -271,13 +312,24 @@ impl<'a> ToolLoop<'a> {
         Ok(())
     }
 
-    async fn store(&self, messages: &[Message]) -> Result<()> {
+    async fn store(&mut self, messages: &[Message]) -> Result<()> {
         within_limit(self.history_bytes)?;
         let (host, id) = (&self.run.host, &self.run.session.id);
         host.conversations()?
             .append(id, messages, host.now())
             .await
-            .map_err(AgentError::Store)
+            .map_err(AgentError::Store)?;
+        self.store_todos().await
+    }
+
+    async fn store_todos(&mut self) -> Result<()> {
+        let todos = lock(&self.run.ledger).todos.clone();
+        if todos != self.stored_todos {
+            let (host, id) = (&self.run.host, &self.run.session.id);
+            host.set_record(id, TODOS, &todos).await?;
+            self.stored_todos = todos;
+        }
+        Ok(())
     }
 }
 
@@ -289,6 +341,18 @@ pub fn within_limit(history_bytes: usize) -> Result<()> {
 }
 
 impl RunContext {
+    pub(super) async fn ask(
+        &self,
+        model: &dyn Model,
+        request: ModelRequest<'_>,
+    ) -> Result<ModelReply> {
+        let reply = self.unless_cancelled(model.complete(request)).await?;
+        reply.map_err(|cause| match cause.downcast_ref() {
+            Some(AgentError::ContextTooLong(words)) => AgentError::ContextTooLong(words.clone()),
+            _ => AgentError::Model(cause),
+        })
+    }
+
     async fn unless_cancelled<T>(&self, work: impl Future<Output = T>) -> Result<T> {
         tokio::select! {
             biased;

@@ -30,6 +30,12 @@ pub struct HostFlags {
     /// Append a JSON line to FILE for each use of authority
     #[arg(long, value_name = "FILE")]
     audit: Option<PathBuf>,
+    /// The SearXNG server that web_search asks; its host needs --allow-net too
+    #[arg(long, value_name = "URL")]
+    search_url: Option<String>,
+    /// Also post each notification to URL, as JSON
+    #[arg(long, value_name = "URL")]
+    webhook: Option<String>,
     #[command(flatten)]
     policy: PolicyFlags,
 }
@@ -55,7 +61,7 @@ pub struct ModelFlags {
     /// How often to try a request again
     #[arg(long, value_name = "N", default_value_t = 3)]
     model_retries: u32,
-    /// The model's capacity, without which `context_pressure` stays silent
+    /// The model's capacity, for `context_pressure` and for compacting before the server refuses
     #[arg(long, value_name = "TOKENS")]
     context_window: Option<u64>,
     /// The most iterations that any agent gets
@@ -94,9 +100,15 @@ impl HostFlags {
         };
         let audit = self.audit.as_ref().map(open).transpose()?;
         let runtime = Runtime::builder().pooling(false).build()?;
-        let builder = AgentHost::builder(&self.workspace, policy.clone())
+        let mut builder = AgentHost::builder(&self.workspace, policy.clone())
             .standard_tools()
             .observer(move |event| transcript::show(event, detail));
+        if let Some(url) = &self.search_url {
+            builder = builder.web_search(url).map_err(Failure::usage)?;
+        }
+        if let Some(url) = &self.webhook {
+            builder = builder.webhook(url).map_err(Failure::usage)?;
+        }
         let kv_server = self.policy.kv_server()?;
         let tools = self.policy.tool_servers()?;
         let configure = move |engine| {

@@ -4,11 +4,12 @@ use std::io::Read;
 use std::process::ExitCode;
 use std::time::SystemTime;
 
-use airsl_wasm::agents::{AgentError, AgentHost, RunRequest, Trigger};
+use airsl_wasm::agents::{AgentError, AgentHost, Trigger};
+use cap_std::fs::Dir;
 use serde_json::{Value, json};
 
-use super::say_result;
 use super::transcript::note;
+use super::{history, say_result};
 use crate::terminal::{Failure, Finished, one_line, say};
 
 const MAX_ARGUMENT_BYTES: u64 = 16 << 20;
@@ -77,15 +78,36 @@ pub async fn check(host: &AgentHost, only: Option<&str>) -> Finished {
 }
 
 pub async fn show(host: &AgentHost, name: &str) -> Finished {
-    let text = serde_json::to_string_pretty(&host.config(name).await?)?;
+    say_json(&serde_json::to_string_pretty(&host.config(name).await?)?)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+pub fn install_types(host: &AgentHost) -> Finished {
+    const SETTINGS: &str =
+        "{ \"runtime.version\": \"Lua 5.4\", \"workspace.library\": [\"agents/.types\"] }\n";
+    let path = host.install_types()?;
+    // Through cap-std, so that a symlink in the workspace cannot lead a write out of it.
+    let write = || {
+        let root = Dir::open_ambient_dir(host.workspace(), cap_std::ambient_authority())?;
+        root.write("agents/.types/airsstack.lua", airsl_wasm::LUA_ANNOTATIONS)?;
+        if root.exists(".luarc.json") || root.exists(".luarc.jsonc") {
+            return Ok(());
+        }
+        root.write(".luarc.json", SETTINGS)
+    };
+    write().map_err(|cause| Failure::new(format!("cannot install the types: {cause}")))?;
+    say(path.display())?;
+    Ok(ExitCode::SUCCESS)
+}
+
+pub fn say_json(text: &str) -> Result<(), Failure> {
     // JSON lets some terminal controls through, and `say` would spell them in a way that JSON cannot read.
     let escape =
         |character: char| match airsl_wasm::printable(character.encode_utf8(&mut [0; 4])).len() {
             length if length == character.len_utf8() => character.to_string(),
             _ => format!("\\u{:04x}", u32::from(character)),
         };
-    say(text.chars().map(escape).collect::<String>())?;
-    Ok(ExitCode::SUCCESS)
+    say(text.chars().map(escape).collect::<String>())
 }
 
 fn read_arguments() -> Result<Value, Failure> {
@@ -109,8 +131,14 @@ fn read_arguments() -> Result<Value, Failure> {
     }
 }
 
-pub async fn call_tool(host: &AgentHost, name: &str, tool: &str) -> Finished {
-    let mut agent = host.open(RunRequest::new(name)).await?;
+pub async fn call_tool(
+    host: &AgentHost,
+    name: &str,
+    tool: &str,
+    trigger: Option<&str>,
+) -> Finished {
+    let request = history::request(host, name, trigger).await?;
+    let mut agent = host.open(request).await?;
     let result = agent.call_tool(tool, &read_arguments()?).await?;
     let spawns = agent.take_spawns().len();
     if spawns > 0 {

@@ -1,6 +1,7 @@
 //! `airsl-wasm agent`.
 
 mod flags;
+mod history;
 mod inspect;
 mod transcript;
 
@@ -8,7 +9,7 @@ use std::collections::BTreeMap;
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
-use airsl_wasm::agents::{AgentHost, Ending, ResumeRequest, RunRequest, Scheduler};
+use airsl_wasm::agents::{Ending, ResumeRequest, Scheduler};
 use clap::Subcommand;
 
 use self::flags::{HostFlags, ModelFlags};
@@ -45,6 +46,9 @@ enum Command {
     Tool {
         name: String,
         tool: String,
+        /// The conversation, by id or interface, that `ctx.trigger_session_id` names
+        #[arg(long, value_name = "SESSION")]
+        trigger: Option<String>,
         #[command(flatten)]
         host: HostFlags,
     },
@@ -55,9 +59,12 @@ enum Command {
         /// A further entry of the `args` that `build` gets; may be repeated
         #[arg(long = "arg", value_name = "NAME=VALUE", value_parser = flags::pair)]
         args: Vec<(String, String)>,
-        /// The interface whose active conversation this becomes
-        #[arg(long, value_name = "NAME", default_value = "cli")]
-        interface: String,
+        /// The interface whose active conversation this becomes [default: cli, or none with --trigger]
+        #[arg(long, value_name = "NAME")]
+        interface: Option<String>,
+        /// The conversation, by id or interface, that `ctx.trigger_session_id` names
+        #[arg(long, value_name = "SESSION")]
+        trigger: Option<String>,
         #[command(flatten)]
         model: ModelFlags,
         #[command(flatten)]
@@ -73,6 +80,29 @@ enum Command {
         #[command(flatten)]
         host: HostFlags,
     },
+    /// List past runs, newest first
+    Runs {
+        /// Only those of this agent
+        name: Option<String>,
+        /// The most runs to list
+        #[arg(long, value_name = "N", default_value_t = 50)]
+        limit: usize,
+        /// Print a line of JSON for each
+        #[arg(long)]
+        json: bool,
+        #[command(flatten)]
+        host: HostFlags,
+    },
+    /// Print all that is stored of a conversation
+    Transcript {
+        /// An id, or an interface (such as `cli`) for its active conversation
+        session: String,
+        /// Print a line of JSON for each message
+        #[arg(long)]
+        json: bool,
+        #[command(flatten)]
+        host: HostFlags,
+    },
     /// Run agents/crontab.lua until interrupted
     Schedule {
         /// Print when each entry is next due, and run nothing
@@ -83,7 +113,7 @@ enum Command {
         #[command(flatten)]
         host: HostFlags,
     },
-    /// Install LuaLS annotations as agents/.types/ghost.lua
+    /// Install LuaLS annotations in agents/.types, and a .luarc.json if there is none
     Types {
         #[command(flatten)]
         host: HostFlags,
@@ -99,16 +129,30 @@ async fn dispatch(command: &Command) -> Finished {
         Command::List { host } => inspect::list(&host.open()?).await,
         Command::Check { name, host } => inspect::check(&host.open()?, name.as_deref()).await,
         Command::Show { name, host } => inspect::show(&host.open()?, name).await,
-        Command::Tool { name, tool, host } => inspect::call_tool(&host.open()?, name, tool).await,
-        Command::Types { host } => {
-            say(host.open()?.install_types()?.display())?;
-            Ok(ExitCode::SUCCESS)
-        }
+        Command::Tool {
+            name,
+            tool,
+            trigger,
+            host,
+        } => inspect::call_tool(&host.open()?, name, tool, trigger.as_deref()).await,
+        Command::Types { host } => inspect::install_types(&host.open()?),
+        Command::Runs {
+            name,
+            limit,
+            json,
+            host,
+        } => history::runs(&host.open()?, name.as_deref(), *limit, *json).await,
+        Command::Transcript {
+            session,
+            json,
+            host,
+        } => history::transcript(&host.open()?, session, *json).await,
         Command::Run {
             name,
             prompt,
             args,
             interface,
+            trigger,
             model,
             host,
         } => {
@@ -122,9 +166,13 @@ async fn dispatch(command: &Command) -> Finished {
                     "the argument `{twice}` is given twice"
                 )));
             }
-            let request = RunRequest::new(name)
-                .with_interface(interface)
+            let mut request = history::request(&host, name, trigger.as_deref())
+                .await?
                 .with_cancel(&cancel_on_signal()?);
+            // A run about a conversation must not take that conversation's place.
+            if let Some(interface) = interface.as_deref().or(trigger.is_none().then_some("cli")) {
+                request = request.with_interface(interface);
+            }
             let request = named.into_iter().fold(request, |request, (name, value)| {
                 request.with_arg(name, value)
             });
@@ -137,7 +185,7 @@ async fn dispatch(command: &Command) -> Finished {
             host,
         } => {
             let host = host.open_with(model, Detail::Turns)?;
-            let id = session_id(&host, session).await?;
+            let id = history::session_id(&host, session).await?;
             let request = ResumeRequest::new(id, prompt).with_cancel(&cancel_on_signal()?);
             conclude(host.resume(request).await?)
         }
@@ -158,18 +206,6 @@ async fn dispatch(command: &Command) -> Finished {
             Ok(ExitCode::SUCCESS)
         }
     }
-}
-
-async fn session_id(host: &AgentHost, given: &str) -> Result<String, Failure> {
-    let attached = host
-        .conversations()?
-        .interface_sessions()
-        .await
-        .map_err(Failure::new)?;
-    let active = attached
-        .into_iter()
-        .find(|attached| attached.interface == given);
-    Ok(active.map_or_else(|| given.to_owned(), |attached| attached.session_id))
 }
 
 /// A terminal must not be steered by an agent's text, but a pipe or a file needs it unchanged.

@@ -50,6 +50,14 @@ pub fn show(event: Event<'_>, detail: Detail) {
         EventKind::ScheduleReloaded(entries) => {
             ("schedule", format!("reloaded; entries: {entries}"))
         }
+        EventKind::Compacted {
+            from_bytes,
+            to_bytes,
+            ..
+        } => (
+            "compacted",
+            format!("from {from_bytes} to {to_bytes} bytes"),
+        ),
         EventKind::Finished(run) if detail == Detail::Log => ("finished", shortened(&run.message)),
         _ if detail == Detail::Log => return,
         EventKind::Reply(reply) if !reply.content.is_empty() => ("model", reply.content.clone()),
