@@ -70,6 +70,34 @@ fn an_agent_keeps_its_state_and_its_conversation() {
 }
 
 #[test]
+fn an_agents_conversation_is_listed_and_printed_whole() {
+    for release in releases() {
+        let agent = |args: &[&str]| {
+            release
+                .run(&[&["agent"], args, &["--workspace", "workspace"]].concat())
+                .ok()
+        };
+        assert_a_line_holds(&agent(&["runs"]), &["notes", "Remember the tea"]);
+        let transcript = agent(&["transcript", "cli"]);
+        let said = Vec::from_iter(
+            transcript
+                .lines()
+                .map(|line| line.split_once(' ').unwrap().1),
+        );
+        let call = r#"call: keep {"text":"buy tea"}"#;
+        assert_eq!(
+            said,
+            [
+                "user: Remember the tea",
+                call,
+                "result: kept",
+                "assistant: Noted."
+            ]
+        );
+    }
+}
+
+#[test]
 fn a_directory_of_policies_passes_review() {
     for release in releases() {
         let root = format!("--var=ROOT={}", release.path("root").display());

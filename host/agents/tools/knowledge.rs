@@ -199,7 +199,7 @@ impl Tool for KnowledgeSearch {
                 format!("{number}. {title} ({path})\n   {excerpt}")
             };
             let best = rank(&pages, &expression, limit)?;
-            rusqlite::Result::Ok(Vec::from_iter(best.into_iter().zip(1..).map(describe)))
+            HostResult::Ok(Vec::from_iter(best.into_iter().zip(1..).map(describe)))
         })
         .await??;
         if lines.is_empty() {

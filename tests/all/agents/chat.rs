@@ -2,14 +2,14 @@
 
 use airsl_wasm::agents::{ChatCompletions, ToolResult};
 
-use super::server::{Server, choice, completion, refusal, text, tool_call};
+use super::server::{choice, completion, refusal, text, tool_call};
 use super::*;
 
-fn client(server: &Server) -> ChatCompletions {
+pub fn client(server: &Server) -> ChatCompletions {
     ChatCompletions::new(&server.url, "default-model").unwrap()
 }
 
-async fn run_on(client: ChatCompletions, fields: &str) -> Result<Finished, AgentError> {
+pub async fn run_on(client: ChatCompletions, fields: &str) -> Result<Finished, AgentError> {
     let fixture = Fixture::with(fields);
     fixture
         .builder()
@@ -39,11 +39,11 @@ async fn tool_calls_and_their_results_are_sent_in_the_apis_form() {
             { "role": "system", "content": "system" },
             { "role": "user", "content": "go" },
             { "role": "assistant", "content": null, "tool_calls": [call] },
-            { "role": "tool", "tool_call_id": "call_ping", "content": "pong" },
-            { "role": "system", "content": "90/100" },
+            { "role": "tool", "tool_call_id": "call_ping", "content": "pong\n\n<system-reminder>90/100</system-reminder>" },
         ],
     });
     assert_eq!(server.bodies()[1], expected);
+    assert_eq!(server.targets()[1], "/v1/chat/completions");
     assert_eq!(server.authorization().as_deref(), Some("Bearer secret"));
 }
 
@@ -103,7 +103,8 @@ async fn a_history_that_a_hook_has_cut_is_still_valid_for_the_server() {
     run_on(client(&server), build).await.unwrap();
     let messages = &server.bodies()[0]["messages"];
     assert_eq!(messages[1], json!({ "role": "user", "content": "stray" }));
-    assert_eq!(messages[3]["tool_call_id"], "open");
+    assert_eq!(messages[2]["tool_calls"][0]["id"], "c00000000");
+    assert_eq!(messages[3]["tool_call_id"], "c00000000");
 }
 
 #[tokio::test]
@@ -154,7 +155,11 @@ async fn what_waiting_cannot_cure_is_not_retried() {
             refusal(429, "Fri, 01 Jan 2100 00:00:00 GMT", json!("later")),
             "retry after",
         ),
-        (refusal(200, "0", json!("odd")), "not a chat completion"),
+        (
+            refusal(200, "0", json!("odd")),
+            "failed during the reply: odd",
+        ),
+        (refusal(200, "0", json!(null)), "not a chat completion"),
     ] {
         let server = Server::start([response, text("never")]);
         assert_fails(
@@ -276,5 +281,5 @@ async fn an_embedders_own_loop_can_ask_the_model_and_answer_its_calls() {
         .await
         .unwrap();
     assert_eq!(last.message.content, "bye");
-    assert_eq!(server.bodies()[1]["messages"][2]["content"], "pong");
+    assert_eq!(server.bodies()[1]["messages"][3]["content"], "pong");
 }

@@ -1,8 +1,8 @@
 //! `airsl-wasm agent`, on the example workspace.
 
-use super::server::{Server, text, tool_call};
+use super::server::{text, tool_call};
 use super::*;
-use crate::support::{BINARY, Ran, finish, repository};
+use crate::support::{BINARY, repository};
 
 fn example() -> Scratch {
     let scratch = Scratch::new();
@@ -10,16 +10,6 @@ fn example() -> Scratch {
     // Left by anyone who has tried the example in place.
     let _ = std::fs::remove_dir_all(scratch.path(".agent-data"));
     scratch
-}
-
-fn with_model(scratch: &Scratch, server: &Server, words: &[&str]) -> Ran {
-    let args = [
-        &["agent"],
-        words,
-        &["--model-url", &server.url, "--model", "m"],
-    ]
-    .concat();
-    finish(scratch.command(&args).env("MODEL_KEY", "hunter2"), b"")
 }
 
 #[test]
@@ -75,18 +65,14 @@ fn the_example_runs_from_start_to_finish_and_is_resumed() {
     let expected = [
         "Triage the inbox",
         "save.txt",
-        "1. [pending] save.txt",
-        "<system-reminder>\n1. [pending] save.txt\n</system-reminder>",
-        "Saving while offline empties the document.\n",
-        "<system-reminder>\n1. [pending] save.txt\nYou have not rated anything yet.\n</system-reminder>",
+        "1. [pending] save.txt\n\n<system-reminder>\n1. [pending] save.txt\n</system-reminder>",
+        "Saving while offline empties the document.\n\n\n<system-reminder>\n1. [pending] save.txt\nYou have not rated anything yet.\n</system-reminder>",
         "I am finished.",
         "<system-reminder>Open items: 1.</system-reminder>",
-        "Recorded.",
-        "<system-reminder>\n1. [pending] save.txt\nRounds left: 2. Call finish.\n</system-reminder>",
+        "Recorded.\n\n<system-reminder>\n1. [pending] save.txt\nRounds left: 2. Call finish.\n</system-reminder>",
         "One serious bug.",
         "One serious bug.",
-        "save.txt loses data.",
-        "Why?",
+        "<system-reminder>save.txt loses data.</system-reminder>\n\nWhy?",
     ];
     assert_eq!(resumed[1..], expected);
 }
@@ -119,10 +105,10 @@ fn the_example_is_listed_checked_and_shown_without_writing_anything() {
 }
 
 #[test]
-fn a_missing_built_in_tool_stops_check_and_run_but_not_list_and_show() {
+fn a_missing_built_in_tool_fails_the_check_and_is_a_warning_in_a_run() {
     let (Fixture { scratch, .. }, server) = (
-        Fixture::with("tools = { 'shell' }, description = 'x\\27[2J\\u{9b}\\ny'"),
-        Server::start([]),
+        Fixture::with("tools = { 'browser' }, description = 'x\\27[2J\\u{9b}\\ny'"),
+        Server::start([text("bye")]),
     );
     assert_eq!(
         scratch.run(&["agent", "list"]).ok(),
@@ -132,10 +118,16 @@ fn a_missing_built_in_tool_stops_check_and_run_but_not_list_and_show() {
     assert_eq!(shown["description"], "x\x1b[2J\u{9b}\ny");
     assert_eq!(
         scratch.run(&["agent", "check", "a"]).fails(1, &[]).stdout,
-        "a: this host has no built-in tool `shell`\n"
+        "a: this host has no built-in tool `browser`\n"
     );
-    with_model(&scratch, &server, &["run", "a", "go"]).fails(1, &["no built-in tool `shell`"]);
-    assert!(server.bodies().is_empty());
+    let ran = with_model(&scratch, &server, &["run", "a", "go"]);
+    assert!(
+        ran.stderr
+            .contains("[a] warning: this host has no built-in tool `browser`"),
+        "{ran:?}"
+    );
+    assert_eq!(ran.ok(), "bye\n");
+    assert_eq!(server.bodies()[0]["tools"].as_array().unwrap().len(), 1);
 }
 
 #[test]
@@ -193,7 +185,9 @@ fn mistakes_on_the_command_line_are_named() {
 #[test]
 fn types_are_installed_in_the_workspace() {
     let scratch = example();
+    scratch.write(".luarc.json", "{}");
     scratch.run(&["agent", "types"]).ok();
+    assert_eq!(scratch.read(".luarc.json"), "{}");
     assert_eq!(
         scratch.read("agents/.types/ghost.lua"),
         airsl_wasm::agents::TYPE_STUBS

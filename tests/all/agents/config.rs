@@ -116,17 +116,42 @@ async fn a_load_error_names_its_cause() {
 #[tokio::test]
 async fn validation_lists_every_problem() {
     let fixture = Fixture::with(
-        "name = '', description = '', build = nil, tools = { 'todo', 'shell' }, custom_tools = { t = { handler = print, parameters = 'x' } }",
+        "name = '', description = '', build = nil, tools = { 'todo', 'browser' }, custom_tools = { t = { handler = print, parameters = 'x' } }",
     );
     let expected = [
         "`name` is empty",
         "`description` is empty",
         "there is no `build` function",
-        "this host has no built-in tool `shell`",
         "custom tool `t` has an empty description",
         "the `parameters` of custom tool `t` are not an object schema",
+        "this host has no built-in tool `browser`",
     ];
     assert_eq!(fixture.host().problems("a").await, expected);
+}
+
+#[tokio::test]
+async fn the_check_refuses_what_servers_would() {
+    let fixture = Fixture::with(
+        "compaction = { threshold = 90 }, custom_tools = { ['web.search'] = { description = 'd', handler = print } }",
+    );
+    let expected = [
+        "servers refuse the tool name `web.search`: use 1 to 64 ASCII letters, digits, `_` and `-`",
+        "`compaction.threshold` must be a fraction above 0, such as 0.9",
+    ];
+    assert_eq!(fixture.host().problems("a").await, expected);
+}
+
+#[tokio::test]
+async fn a_listed_parameter_may_have_items() {
+    let fixture = Fixture::with(
+        "custom_tools = { { name = 't', description = 'd', handler = print, parameters = {
+            { name = 'tags', type = 'array', items = { type = 'object', required = {} } }, { name = 'size', enum = { 's', 'l' } } } } }",
+    );
+    let config = fixture.host().config("a").await.unwrap();
+    assert_eq!(
+        config.custom_tools[0].spec.parameters["properties"],
+        json!({ "tags": { "type": "array", "items": { "type": "object", "required": [] } }, "size": { "enum": ["s", "l"] } })
+    );
 }
 
 #[tokio::test]

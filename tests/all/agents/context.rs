@@ -95,15 +95,15 @@ async fn the_disk_limit_covers_all_of_a_runs_file_tools() {
 
 #[tokio::test]
 async fn call_tools_gives_two_messages_and_does_not_raise() {
-    let code = "return ctx:call_tools({ { name = 'file_list', args = { path = 'agents' } }, { 'shell', { c = 1 } } })";
+    let code = "return ctx:call_tools({ { name = 'file_list', args = { path = 'agents' } }, { 'browser', { c = 1 } } })";
     let expected = json!([
         { "role": "assistant", "content": "", "tool_calls": [
             { "id": "build_0", "name": "file_list", "input": { "path": "agents" } },
-            { "id": "build_1", "name": "shell", "input": { "c": 1 } },
+            { "id": "build_1", "name": "browser", "input": { "c": 1 } },
         ] },
         { "role": "user", "content": "", "tool_results": [
             { "tool_use_id": "build_0", "content": "a/", "is_error": false },
-            { "tool_use_id": "build_1", "content": "Error: this host has no built-in tool `shell`", "is_error": true },
+            { "tool_use_id": "build_1", "content": "Error: this host has no built-in tool `browser`", "is_error": true },
         ] },
     ]);
     assert_eq!(
@@ -159,10 +159,10 @@ async fn misuse_of_ctx_raises_a_string_that_names_the_cause() {
             "no conversation `nobody`",
         ),
         (
-            "ctx:load_diary_today()",
-            "ctx:load_diary_today: this host does not provide",
+            "ctx:read_mail()",
+            "ctx:read_mail: this host does not provide",
         ),
-        ("ctx:call_tool('shell', {})", "no built-in tool `shell`"),
+        ("ctx:call_tool('browser', {})", "no built-in tool `browser`"),
         ("ctx.session_id = 'other'", "read-only"),
         ("ctx.get('k')", "with a colon"),
         ("ctx:set('k')", "bad argument"),
@@ -220,4 +220,57 @@ async fn a_failure_points_at_the_agents_line_and_never_at_the_drivers() {
         message
     );
     assert_eq!(fixture.evaluate("error('up', 2)").await.unwrap_err(), "up");
+}
+
+#[tokio::test]
+async fn a_transcript_leaves_out_results_and_what_came_before_a_time() {
+    let fixture = Fixture::with("");
+    fixture.shared().latency = Duration::from_secs(60);
+    let id = fixture
+        .run([ping(), says("Two\nlines")])
+        .await
+        .unwrap()
+        .session_id;
+    let whole = fixture
+        .evaluate(&format!("return ctx:filter_transcript('{id}', nil)"))
+        .await;
+    assert_eq!(
+        whole.unwrap(),
+        "[user] go\n\n[tool call] ping {}\n\n[assistant] Two\nlines"
+    );
+    let code = format!("return ctx:filter_transcript('{id}', '2030-01-07T08:01:00Z')");
+    assert_eq!(
+        fixture.evaluate(&code).await.unwrap(),
+        "[assistant] Two\nlines"
+    );
+    assert_fails(
+        fixture.evaluate("ctx:filter_transcript(nil)").await,
+        "bad argument #1",
+    );
+    assert_fails(
+        fixture.evaluate("ctx:filter_transcript('s', 'noon')").await,
+        "RFC 3339",
+    );
+}
+
+#[tokio::test]
+async fn the_diary_is_todays_file_unless_an_embedder_has_its_own() {
+    let (fixture, code) = (Fixture::new(), "return ctx:load_diary_today() or 'none'");
+    assert_eq!(fixture.evaluate(code).await.unwrap(), "none");
+    fixture.scratch.write("diary/2030-01-06.md", "Sunday");
+    fixture.scratch.write("diary/2030-01-07.md", "\u{feff}\r\n");
+    assert_eq!(fixture.evaluate(code).await.unwrap(), "none");
+    fixture
+        .scratch
+        .write("diary/2030-01-07.md", "\u{feff}Monday");
+    assert_eq!(fixture.evaluate(code).await.unwrap(), "Monday");
+    let host = fixture
+        .builder()
+        .method("load_diary_today", Echo)
+        .build()
+        .unwrap();
+    let own = fixture
+        .evaluate_as(&host, "a", "return ctx:load_diary_today().agent")
+        .await;
+    assert_eq!(own.unwrap(), "a");
 }

@@ -2,12 +2,17 @@
 
 mod chat;
 mod commands;
+mod compaction;
 mod config;
 mod context;
 mod hooks;
 mod lua_library;
+mod operating;
+mod providers;
 mod schedule;
 pub mod server;
+mod shapes;
+mod tools;
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
@@ -20,7 +25,8 @@ use airsl_wasm::agents::{
 use airsl_wasm::{HostResult, Policy};
 use serde_json::{Value, json};
 
-use crate::support::Scratch;
+use self::server::Server;
+use crate::support::{Ran, Scratch, finish};
 
 const BUILD: &str = "build = function(_, args) return { system_prompt = 'system', messages = { { role = 'user', content = args.prompt } } } end";
 const PING: &str =
@@ -199,6 +205,17 @@ impl Fixture {
             "no {fragment:?} in {warnings:#?}"
         );
     }
+}
+
+/// Runs `airsl-wasm agent` with `server` for its model.
+fn with_model(scratch: &Scratch, server: &Server, words: &[&str]) -> Ran {
+    let args = [
+        &["agent"],
+        words,
+        &["--model-url", &server.url, "--model", "m"],
+    ]
+    .concat();
+    finish(scratch.command(&args).env("MODEL_KEY", "hunter2"), b"")
 }
 
 fn line(message: &Message) -> String {

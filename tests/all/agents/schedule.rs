@@ -32,6 +32,9 @@ async fn cron_expressions_are_read_as_the_contract_says() {
         ("0 0 * * 7", "2030-01-13T00:00:00Z"),
         ("0 0 1 feb,Mar *", "2030-02-01T00:00:00Z"),
         ("0 0 20 * WED", "2030-01-09T00:00:00Z"),
+        ("@daily", "2030-01-08T00:00:00Z"),
+        ("@Weekly", "2030-01-13T00:00:00Z"),
+        ("0 22-23,0-2 * * *", "2030-01-07T22:00:00Z"),
         ("0 0 8 * WED", "2030-01-08T00:00:00Z"),
     ];
     let fixture = Fixture::new();
@@ -65,7 +68,18 @@ async fn one_bad_entry_rejects_the_file() {
             "idle_minutes: invalid type",
         ),
         ("{ run = 'a', cron = '0 * * * * *' }", "five fields"),
-        ("{ run = 'a', cron = '61 * * * *' }", "bad `cron`"),
+        (
+            "{ run = 'a', cron = '61 * * * *' }",
+            "the minute `61` is not a value, range or step within 0-59",
+        ),
+        (
+            "{ run = 'a', cron = '0 9,22-2 * * *' }",
+            "the hour range `22-2` runs backwards; to wrap round, write `22-23,0-2`",
+        ),
+        (
+            "{ run = 'a', cron = '@reboot' }",
+            "a name must be @hourly, @daily",
+        ),
         ("{ run = 'a', cron = '0 0 30 2 *' }", "no date matches"),
         ("run = 'a'", "a list of tables"),
     ] {
@@ -176,4 +190,26 @@ async fn idle_entries_that_report_neither_rearm_nor_delay_each_other() {
     for clock in ["08:30:00", "09:00:00", "12:00:00"] {
         assert_eq!(fixture.tick(&mut scheduler, clock).await, NONE);
     }
+}
+
+#[tokio::test]
+async fn two_schedulers_fire_each_entry_once_between_them() {
+    let fixture = Fixture::with("");
+    fixture.agent("idle", "");
+    fixture.crontab("{ run = 'a', cron = '@hourly' }, { run = 'idle', idle_minutes = 30 }");
+    fixture.run([]).await.unwrap();
+    fixture.shared().started.clear();
+    let mut one = Scheduler::load(&fixture.host()).await.unwrap();
+    let mut two = Scheduler::load(&fixture.host()).await.unwrap();
+    let (mut first, second) = tokio::join!(
+        fixture.tick(&mut one, "09:00:00"),
+        fixture.tick(&mut two, "09:00:00")
+    );
+    first.extend(second);
+    first.sort();
+    assert_eq!(first, ["a", "idle"]);
+    assert_eq!(fixture.tick(&mut two, "10:00:00").await, ["a"]);
+    assert_eq!(fixture.tick(&mut one, "10:20:00").await, NONE);
+    assert_eq!(fixture.tick(&mut one, "11:00:00").await, ["a"]);
+    assert_eq!(fixture.shared().warnings, NONE);
 }

@@ -1,16 +1,18 @@
-//! A scripted chat-completions server on loopback.
+//! A scripted server on loopback: a model, a web site or a webhook.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 
-use axum::http::{HeaderMap, StatusCode};
+use axum::http::{HeaderMap, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
-use axum::{Json, Router, routing};
+use axum::{Json, Router, body::Bytes};
 use serde_json::{Value, json};
 
 pub struct Server {
     pub url: String,
-    requests: Arc<Mutex<Vec<(HeaderMap, Value)>>>,
+    /// `127.0.0.1:PORT`.
+    pub address: String,
+    requests: Arc<Mutex<Vec<(HeaderMap, Value, Uri)>>>,
     _stop: tokio::sync::oneshot::Sender<()>,
 }
 
@@ -32,6 +34,10 @@ pub fn tool_call(name: &str, arguments: impl ToString) -> Response {
     completion(json!({ "role": "assistant", "content": null, "tool_calls": [call] }))
 }
 
+pub fn page(content_type: &'static str, body: impl Into<Vec<u8>>) -> Response {
+    ([("content-type", content_type)], body.into()).into_response()
+}
+
 pub fn refusal(status: u16, retry_after: &str, error: Value) -> Response {
     (
         StatusCode::from_u16(status).unwrap(),
@@ -44,12 +50,21 @@ pub fn refusal(status: u16, retry_after: &str, error: Value) -> Response {
 impl Server {
     /// Once the responses have run out, a request is never answered.
     pub fn start(responses: impl IntoIterator<Item = Response>) -> Self {
-        let responses = Arc::new(Mutex::new(responses.into_iter().collect::<VecDeque<_>>()));
-        let requests = Arc::new(Mutex::new(Vec::new()));
+        let mut responses = VecDeque::from_iter(responses);
+        Self::answering(move |_| responses.pop_front())
+    }
+
+    /// Answers each request by its JSON body.
+    pub fn answering(script: impl FnMut(&Value) -> Option<Response> + Send + 'static) -> Self {
+        let (script, requests) = (
+            Arc::new(Mutex::new(script)),
+            Arc::new(Mutex::new(Vec::new())),
+        );
         let seen = Arc::clone(&requests);
-        let answer = move |headers: HeaderMap, Json(body): Json<Value>| {
-            seen.lock().unwrap().push((headers, body));
-            let next = responses.lock().unwrap().pop_front();
+        let answer = move |headers: HeaderMap, uri: Uri, body: Bytes| {
+            let body = serde_json::from_slice(&body).unwrap_or_default();
+            let next = script.lock().unwrap()(&body);
+            seen.lock().unwrap().push((headers, body, uri));
             async move {
                 match next {
                     Some(response) => response,
@@ -59,7 +74,8 @@ impl Server {
         };
         let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         listener.set_nonblocking(true).unwrap();
-        let url = format!("http://{}/v1", listener.local_addr().unwrap());
+        let address = listener.local_addr().unwrap().to_string();
+        let url = format!("http://{address}/v1");
         let (stop, stopped) = tokio::sync::oneshot::channel();
         std::thread::spawn(move || {
             tokio::runtime::Builder::new_current_thread()
@@ -68,13 +84,14 @@ impl Server {
                 .unwrap()
                 .block_on(async {
                     let listener = tokio::net::TcpListener::from_std(listener).unwrap();
-                    let router = Router::new().route("/v1/chat/completions", routing::post(answer));
+                    let router = Router::new().fallback(answer);
                     tokio::spawn(axum::serve(listener, router).into_future());
                     let _ = stopped.await;
                 });
         });
         Self {
             url,
+            address,
             requests,
             _stop: stop,
         }
@@ -85,8 +102,14 @@ impl Server {
             .lock()
             .unwrap()
             .iter()
-            .map(|(_, body)| body.clone())
+            .map(|(_, body, _)| body.clone())
             .collect()
+    }
+
+    /// The path and query of each request.
+    pub fn targets(&self) -> Vec<String> {
+        let requests = self.requests.lock().unwrap();
+        requests.iter().map(|(.., uri)| uri.to_string()).collect()
     }
 
     pub fn authorization(&self) -> Option<String> {

@@ -1,0 +1,3 @@
+return {
+  { run = "look-back", idle_minutes = 20 },
+}
