@@ -5,7 +5,7 @@ local error, next, pcall, rawlen, select, tostring, type = error, next, pcall, r
 local setmetatable, ipairs, pairs = setmetatable, ipairs, pairs
 local concat, utf8_len, tointeger = table.concat, utf8.len, math.tointeger
 local fs, native_json, host = airsstack.fs, airsstack.json, airsstack.ghost
-local decode_yaml = airsstack.yaml.decode
+local decode_yaml, normalize = airsstack.yaml.decode, airsstack.path.normalize
 local MAX_BATCHED_CALLS = 64
 local NULL = native_json.null
 
@@ -169,12 +169,13 @@ end
 
 local function read_inside(folder, path)
   expect_string(path)
-  local resolved, real = pcall(fs.canonicalize, path:sub(1, 1) == "/" and path or folder .. "/" .. path)
-  -- The workspace is always granted, and the grant that a refusal advises would not help.
-  if not resolved and real.kind ~= "denied" then
+  local whole = path:sub(1, 1) == "/" and path or folder .. "/" .. path
+  local resolved, real = pcall(fs.canonicalize, whole)
+  local prefix = place.workspace:gsub("/?$", "/", 1)
+  -- The workspace is always granted, less the host's data, and the grant that a refusal advises would not help.
+  if not resolved and (real.kind ~= "denied" or normalize(whole):find(prefix .. ".agent-data/", 1, true) == 1) then
     error(real, 0)
   end
-  local prefix = place.workspace:gsub("/?$", "/", 1)
   if not resolved or real:sub(1, #prefix) ~= prefix then
     error(("`%s` lies outside the workspace"):format(path), 0)
   end

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 use std::time::SystemTime;
 
-use airsl_wasm::agents::{AgentHost, RunRequest};
+use airsl_wasm::agents::{AgentHost, PastRun, RunRequest};
 use serde_json::json;
 
 use super::inspect::say_json;
@@ -45,10 +45,19 @@ pub async fn request(
     })
 }
 
+/// Without the cause of a failure.
+fn short_outcome(run: &PastRun) -> &str {
+    let outcome = run.outcome.as_deref().unwrap_or("-");
+    outcome.split_once(':').map_or(outcome, |(word, _)| word)
+}
+
 pub async fn runs(host: &AgentHost, agent: Option<&str>, most: usize, as_json: bool) -> Finished {
     let runs = host.runs(agent, most).await?;
-    let names = runs.iter().map(|run| run.session.agent.chars().count());
-    let width = names.max().unwrap_or_default();
+    let widest = |column: fn(&PastRun) -> &str| {
+        let widths = runs.iter().map(|run| column(run).chars().count());
+        widths.max().unwrap_or_default()
+    };
+    let (name_width, outcome_width) = (widest(|run| &run.session.agent), widest(short_outcome));
     for run in runs {
         let time = run.last_active.map(rfc3339);
         if as_json {
@@ -59,17 +68,13 @@ pub async fn runs(host: &AgentHost, agent: Option<&str>, most: usize, as_json: b
             say_json(&line.to_string())?;
             continue;
         }
-        let outcome = run
-            .outcome
-            .as_deref()
-            .and_then(|outcome| outcome.split(':').next());
         let prompt = run.session.args.get("prompt").map_or("", String::as_str);
         let line = format!(
-            "{}  {:20}  {:width$}  {:8}  {prompt:.MAX_PROMPT_CHARACTERS$}",
+            "{}  {:20}  {:name_width$}  {:outcome_width$}  {prompt:.MAX_PROMPT_CHARACTERS$}",
             run.session.id,
             time.as_deref().unwrap_or("-"),
             run.session.agent,
-            outcome.unwrap_or("-"),
+            short_outcome(&run),
         );
         say(one_line(line.trim_end()))?;
     }

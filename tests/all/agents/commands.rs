@@ -28,6 +28,8 @@ fn the_example_runs_from_start_to_finish_and_is_resumed() {
         tool_call("rate", json!({ "file": "save.txt", "severity": "high" })),
         tool_call("finish", json!({ "summary": "One serious bug." })),
         tool_call("post", json!({ "text": "save.txt loses data." })),
+        // The list outlasts the first run, and the gate holds the resume to it.
+        todo("done"),
         text("Because data is lost."),
     ]);
     let ran = with_model(&scratch, &server, &["run", "triage", "Triage the inbox"]);

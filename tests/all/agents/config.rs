@@ -210,8 +210,8 @@ async fn conversations_from_a_newer_version_are_refused() {
     let database =
         rusqlite::Connection::open(fixture.scratch.path(".agent-data/conversations.sqlite"))
             .unwrap();
-    database.pragma_update(None, "user_version", 2).unwrap();
-    assert_fails(fixture.run([]).await, "its schema version is 2");
+    database.pragma_update(None, "user_version", 3).unwrap();
+    assert_fails(fixture.run([]).await, "its schema version is 3");
 }
 
 #[tokio::test]

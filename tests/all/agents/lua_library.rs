@@ -291,7 +291,7 @@ async fn read_file_and_load_skill_stay_in_the_workspace_whatever_is_granted() {
 #[tokio::test]
 async fn the_stubs_declare_every_global_member_and_factory() {
     const LUAS_OWN: &str = "_G _VERSION airsstack assert collectgarbage coroutine error getmetatable ipairs load math next os
-        pairs pcall rawequal rawget rawlen rawset select setmetatable string table tonumber tostring type utf8 warn xpcall";
+        pairs pcall rawequal rawget rawlen rawset require select setmetatable string table tonumber tostring type utf8 warn xpcall";
     let code = "local names = {}
         for prefix, owner in pairs({ [''] = _G, ['json.'] = json, ['nudges.'] = require('ghost.nudges'), ['template.'] = require('ghost.template') }) do
             for name in pairs(owner) do names[#names + 1] = prefix .. name end

@@ -84,7 +84,10 @@ async fn shell_gives_the_exit_code_and_both_streams() {
             .ends_with("x\n[10 more bytes are left out]")
     );
     for (args, expected) in [
-        (json!({ "command": "sleep 600", "timeout_ms": 50 }), "time"),
+        (
+            json!({ "command": "sleep 600", "timeout_ms": 50 }),
+            "timed out after 50ms",
+        ),
         (
             json!({ "command": "true", "timeout_ms": 0 }),
             "`timeout_ms` must be from 1",
