@@ -89,14 +89,14 @@ impl Database {
         }
     }
 
-    #[cfg(feature = "events")]
+    #[cfg(any(feature = "events", feature = "agents"))]
     pub fn in_memory(schema: &Schema) -> Result<Self, DatabaseError> {
         let mut connection = Connection::open_in_memory()?;
         schema.migrate(&mut connection)?;
         Ok(Self::on_one(connection))
     }
 
-    #[cfg(feature = "events")]
+    #[cfg(any(feature = "events", feature = "agents"))]
     fn on_one(connection: Connection) -> Self {
         let writer = Arc::new(Mutex::new(connection));
         Self {

@@ -11,8 +11,15 @@ use super::{Gated, MAX_RESULT_BYTES, cut, spec, strings, typed_as};
 use crate::HostResult;
 use crate::agents::message::{optional_list, typed};
 use crate::agents::{RunContext, Tool, ToolSpec, async_trait};
-use crate::plumbing::reactor;
+use crate::plumbing::database::{Database, Schema};
 
+const INDEX: Schema = Schema {
+    application_id: 0,
+    steps: &[
+        "CREATE VIRTUAL TABLE pages USING fts5(title, text, content = '', tokenize = 'porter unicode61')",
+    ],
+    mode: 0,
+};
 const DEFAULT_LIMIT: u32 = 10;
 const MAX_LIMIT: u32 = 100;
 const MAX_WORDS: usize = 64;
@@ -138,12 +145,12 @@ fn excerpt(text: &str, query: &str) -> String {
 }
 
 /// The places in `pages` of the best matches, best first.
-fn rank(pages: &[Page], expression: &str, limit: u32) -> rusqlite::Result<Vec<u32>> {
-    let index = Connection::open_in_memory()?;
-    index.execute_batch(
-        "CREATE VIRTUAL TABLE pages USING fts5(title, text, content = '', tokenize = 'porter unicode61');
-         BEGIN",
-    )?;
+fn rank(
+    index: &Connection,
+    pages: &[Page],
+    expression: &str,
+    limit: u32,
+) -> rusqlite::Result<Vec<u32>> {
     let mut insert = index.prepare("INSERT INTO pages (rowid, title, text) VALUES (?, ?, ?)")?;
     for (page, place) in pages.iter().zip(0u32..) {
         insert.execute(params![place, page.title, page.text])?;
@@ -192,16 +199,17 @@ impl Tool for KnowledgeSearch {
             pages.extend(search.page(&mut gated, path, &text).await);
         }
         let limit = search.limit.unwrap_or(DEFAULT_LIMIT).clamp(1, MAX_LIMIT);
-        let mut lines = reactor::off_executor(move || {
+        let index = Database::in_memory(&INDEX)?;
+        let ranked = index.write(move |index| {
             let describe = |(place, number): (u32, u32)| {
                 let Page { path, title, text } = &pages[place as usize];
                 let excerpt = excerpt(text, &search.query);
                 format!("{number}. {title} ({path})\n   {excerpt}")
             };
-            let best = rank(&pages, &expression, limit)?;
+            let best = rank(index, &pages, &expression, limit)?;
             HostResult::Ok(Vec::from_iter(best.into_iter().zip(1..).map(describe)))
-        })
-        .await??;
+        });
+        let mut lines = ranked.await?;
         if lines.is_empty() {
             lines.push("No results.".into());
         }
