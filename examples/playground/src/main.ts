@@ -8,13 +8,12 @@ const MIB = 1 << 20;
 /** More text than this would make the page slow to lay out. */
 const SHOWN_BYTES = 64 << 10;
 
-const HEADINGS: Record<ErrorKind, string> = {
+const HEADINGS: Partial<Record<ErrorKind, string>> = {
   syntax: "Syntax error",
   runtime: "Error",
   denied: "Refused",
   exit: "Exited",
   conversion: "Error",
-  sandbox: "Failed",
   instructions: "Instruction limit reached",
   memory: "Memory limit reached",
   output: "Output limit reached",
@@ -76,7 +75,7 @@ function showError(error: unknown): void {
   const failed = error instanceof LuaError ? error : undefined;
   const message = error instanceof Error ? error.message : String(error);
   const line = failed?.file === SCRIPT_NAME ? failed.line : undefined;
-  show("status", HEADINGS[failed?.kind ?? "sandbox"]);
+  show("status", (failed && HEADINGS[failed.kind]) ?? "Failed");
   show("message", [message, failed?.traceback ?? ""].join("\n").trimEnd());
   byId("error").hidden = false;
   byId("line").hidden = line === undefined;
