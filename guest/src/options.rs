@@ -9,6 +9,8 @@ pub struct Options {
     pub keep_nulls: bool,
     /// Whether the root table has `tools`.
     pub tools: bool,
+    /// Whether a handler's result is refused where JSON would change it.
+    pub exact_events: bool,
     pub features: Features,
 }
 
@@ -19,6 +21,7 @@ impl Options {
             match name.as_str() {
                 "keep-nulls" => options.keep_nulls = true,
                 "tools" => options.tools = true,
+                "exact-events" => options.exact_events = true,
                 _ if options.features.enable(name) => {}
                 _ => return Err(format!("there is no option {}", quoted(name))),
             }

@@ -139,7 +139,7 @@ fn serve(request: &Request, keep: Keep) -> Result<Results, Ending> {
         Request::Call(call) => call_function(call, keep).and_then(|()| results()),
         Request::Dispatch(event) => dispatch(event)
             // SAFETY: a successful step leaves a value on the stack.
-            .and_then(|()| unsafe { encode(-1, Format::JsonForHost) })
+            .and_then(|()| unsafe { encode(-1, event_format()) })
             .map(Results::one),
         // SAFETY: finalizers run in protected calls of their own.
         Request::Finish => protected(0, Keep::One, &mut |state| unsafe {
@@ -150,6 +150,13 @@ fn serve(request: &Request, keep: Keep) -> Result<Results, Ending> {
     // SAFETY: between requests the main stack holds nothing.
     unsafe { ffi::lua_settop(state().main, 0) };
     served
+}
+
+fn event_format() -> Format {
+    match crate::state::options().exact_events {
+        true => Format::ExactJsonForHost,
+        false => Format::JsonForHost,
+    }
 }
 
 /// Encodes a value on the main stack, whose `index` must be valid.

@@ -84,6 +84,13 @@ impl<P> EngineBuilder<P> {
         self
     }
 
+    /// Refuses a handler's result that JSON would change.
+    #[cfg(feature = "worker")]
+    pub(crate) fn exact_events(mut self) -> Self {
+        self.options.exact_events = true;
+        self
+    }
+
     /// Sets where the standard streams lead. Default: [`Streams::Captured`].
     pub fn streams(mut self, streams: Streams) -> Self {
         self.options.streams = streams;

@@ -41,6 +41,7 @@ pub(crate) struct Options {
     pub output_watcher: Option<Arc<OutputWatcher>>,
     pub events: Vec<String>,
     pub keep_nulls: bool,
+    pub exact_events: bool,
     pub any_event: bool,
     pub account: Option<FuelAccount>,
     pub profile: Option<Profile>,

@@ -132,6 +132,9 @@ pub(crate) fn options(blueprint: &Blueprint) -> Vec<String> {
     if blueprint.rules.has_toolbox() || blueprint.policy.grants().tools().next().is_some() {
         names.push("tools".into());
     }
+    if blueprint.options.exact_events {
+        names.push("exact-events".into());
+    }
     names
 }
 

@@ -5,11 +5,13 @@
 mod frame;
 mod open;
 mod outbox;
+mod payload;
 mod protocol;
 mod reply;
 mod running;
 mod session;
 mod slice;
+mod waits;
 
 use std::fs::File;
 use std::io::{self, BufReader};

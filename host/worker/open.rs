@@ -62,6 +62,9 @@ impl Open {
             .runtime(runtime)
             .events(&self.events)
             .keep_nulls(self.keep_nulls);
+        if !self.events.is_empty() {
+            builder = builder.exact_events();
+        }
         for name in &self.functions {
             builder = builder.module(host_function(name)?);
         }
@@ -123,7 +126,7 @@ impl Open {
             (None, None, Some(_)) => {
                 return Err(invalid("a policy directory needs a tenant, or a policy"));
             }
-            (None, None, None) => return Ok(Policy::confined()),
+            (None, None, None) => loader.load("confined"),
             (Some(_), ..) => return Err(invalid("a policy is a preset, a path or a mapping")),
         };
         Ok(loaded?.into_policy())
@@ -134,10 +137,14 @@ impl Open {
         for (name, value) in &self.variables {
             loader = loader.var(name, value);
         }
-        let path = |path: &Option<PathBuf>| path.as_ref().map(|path| self.path(path));
+        let directory = self.policy_dir.as_ref().map(|path| self.path(path));
+        let ceiling = (self.ceiling.as_ref()).map(|source| match PolicyLoader::is_preset(source) {
+            true => source.clone(),
+            false => self.path(source),
+        });
         loader = self.tenant.iter().fold(loader, PolicyLoader::tenant);
-        loader = (path(&self.policy_dir).into_iter()).fold(loader, PolicyLoader::directory);
-        (path(&self.ceiling).into_iter()).fold(loader, PolicyLoader::ceiling)
+        loader = directory.into_iter().fold(loader, PolicyLoader::directory);
+        ceiling.into_iter().fold(loader, PolicyLoader::ceiling)
     }
 
     /// It stays as it was written if it can, because messages show it.

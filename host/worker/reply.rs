@@ -31,6 +31,13 @@ impl Reply {
         Self::failure(Fault::new("cancelled", "the call was cancelled"), None)
     }
 
+    /// The answer to a request that would wait for calls that are waiting for it.
+    pub fn deadlock() -> Self {
+        let reason = "the call would wait for ever: the engine is busy with a call that is \
+                      waiting for the script that made this one";
+        Self::failure(Fault::new("deadlock", reason), None)
+    }
+
     fn failure(fault: Fault, raised: Option<Value>) -> Self {
         let done = Done {
             error: Some(fault),

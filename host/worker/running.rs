@@ -1,13 +1,14 @@
 //! A request under way, and what it says to the client before it ends.
 
 use std::io;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::time::UNIX_EPOCH;
 
 use serde_bytes::Bytes;
 use tokio::sync::oneshot;
 
 use super::frame;
+use super::open::Hosted;
 use super::outbox::Outbox;
 use super::protocol::{Handle, Outgoing};
 use crate::plumbing::lock;
@@ -22,10 +23,10 @@ pub(super) struct Running {
     pub id: u64,
     pub handle: Handle,
     pub opens: bool,
-    /// The request whose host function made this one.
-    pub parent: Option<u64>,
-    /// The handles whose host functions are waiting for this request.
-    pub callers: Vec<Handle>,
+    /// The host call that made this request. It is gone once it is answered.
+    pub parent: Option<Weak<Caller>>,
+    /// The engine or stateful plugin at which it takes its turn.
+    pub queue: Option<Weak<Hosted>>,
     pub cancel: CancelToken,
     pub outbox: Arc<Outbox>,
     /// A script waits for one host function at a time.
@@ -35,9 +36,24 @@ pub(super) struct Running {
 pub(super) struct HostCall {
     context: HostContext,
     answer: oneshot::Sender<Result<Value, String>>,
+    caller: Arc<Caller>,
 }
 
+/// A request, for as long as it waits for one host function.
+pub(super) struct Caller(Weak<Running>);
+
 impl Running {
+    /// What the requests of its present host function have as their `parent`.
+    pub fn as_parent(&self) -> Option<Weak<Caller>> {
+        let call = self.host_call();
+        call.as_ref().map(|call| Arc::downgrade(&call.caller))
+    }
+
+    /// The request whose host function made this one, and has not yet answered.
+    pub fn caller(&self) -> Option<Arc<Self>> {
+        self.parent.as_ref()?.upgrade()?.0.upgrade()
+    }
+
     pub fn awaits_host(&self) -> bool {
         self.host_call().is_some()
     }
@@ -76,7 +92,13 @@ pub(super) async fn call_host(
     args: Vec<Value>,
 ) -> HostResult<Value> {
     let (answer, answered) = oneshot::channel();
-    CURRENT.try_with(|running| *running.host_call() = Some(HostCall { context, answer }))?;
+    CURRENT.try_with(|running| {
+        *running.host_call() = Some(HostCall {
+            context,
+            answer,
+            caller: Arc::new(Caller(Arc::downgrade(running))),
+        });
+    })?;
     tell(&Outgoing::Host { name: &name }, Some(&Value::Array(args)))?;
     Ok(answered.await??)
 }

@@ -17,7 +17,8 @@ use super::outbox::Outbox;
 use super::protocol::{self, Handle, Incoming, NO_REQUEST, Open, Outgoing, RunScript};
 use super::reply::Reply;
 use super::running::{CURRENT, Running};
-use super::{PROTOCOL, slice};
+use super::waits::Waits;
+use super::{PROTOCOL, payload, slice};
 use crate::plumbing::{lock, reactor};
 use crate::replay::Recorder;
 use crate::{
@@ -46,6 +47,7 @@ struct State {
     hosted: HashMap<Handle, Arc<Hosted>>,
     accounts: HashMap<Handle, FuelAccount>,
     running: HashMap<u64, Arc<Running>>,
+    waits: Waits,
     ended: bool,
 }
 
@@ -161,7 +163,7 @@ impl Session {
                 self.run(id, run.handle, run.parent, call, Reply::of_values)
             }),
             (Incoming::Dispatch(run), None) => arguments(value, Value::Nil).and_then(|payload| {
-                let call = Call::event(&run.name, &payload);
+                let call = Call::event(&run.name, &payload::fit_for_json(payload)?);
                 self.run(id, run.handle, run.parent, call, |run| {
                     Reply::of(run, |result| Reply::results(vec![result]))
                 })
@@ -214,7 +216,7 @@ impl Session {
         });
         let recorder = open.record.then(Recorder::new);
         let builder = open.builder(&self.runtime, account.transpose()?, recorder.as_ref())?;
-        let running = self.admit(id, open.handle, open.parent, true)?;
+        let running = self.admit(id, open.handle, open.parent, None)?;
         let (session, request) = (Arc::clone(self), Arc::clone(&running));
         self.begin(running, async move {
             let keep = |lua| session.keep(&request, Hosted { lua, recorder });
@@ -265,7 +267,7 @@ impl Session {
         reply: fn(Run<T>) -> Reply,
     ) -> Answer<()> {
         let hosted = self.hosted(handle)?;
-        let running = self.admit(id, handle, parent, false)?;
+        let running = self.admit(id, handle, parent, Some(&hosted))?;
         let (session, request) = (Arc::clone(self), Arc::clone(&running));
         self.begin(running, async move {
             let _slot = session.slot(hosted.lua.is_isolated(), &request).await?;
@@ -276,39 +278,34 @@ impl Session {
         Ok(())
     }
 
-    /// Lists a request as under way, unless it would wait for itself.
+    /// Lists a request as under way, unless it would wait for itself. An `open` has no `target`.
     fn admit(
         &self,
         id: u64,
         handle: Handle,
         parent: Option<u64>,
-        opens: bool,
+        target: Option<&Arc<Hosted>>,
     ) -> Answer<Arc<Running>> {
         let mut state = self.state();
         if state.ended {
             return Err(Reply::cancelled());
         }
         let parent = parent.and_then(|parent| state.running.get(&parent));
-        let parent = parent.filter(|parent| parent.awaits_host());
-        let callers = parent.map_or_else(Vec::new, |parent| {
-            [&parent.callers[..], &[parent.handle]].concat()
-        });
-        if callers.contains(&handle) {
-            return Err(Error::Reentry.into());
-        }
-        if opens {
-            state.cancel(|earlier| earlier.opens && earlier.handle == handle);
-        }
+        let queue = target.filter(|hosted| !hosted.lua.is_isolated());
         let running = Arc::new(Running {
             id,
             handle,
-            opens,
-            parent: parent.map(|parent| parent.id),
-            callers,
+            opens: target.is_none(),
+            parent: parent.and_then(|parent| parent.as_parent()),
+            queue: queue.map(Arc::downgrade),
             cancel: CancelToken::new(),
             outbox: Arc::clone(&self.outbox),
             host_call: Mutex::default(),
         });
+        state.waits.add(&running)?;
+        if running.opens {
+            state.cancel(|earlier| earlier.opens && earlier.handle == handle);
+        }
         state.running.insert(id, Arc::clone(&running));
         Ok(running)
     }
@@ -360,9 +357,7 @@ impl Session {
     fn finish(&self, running: &Running, reply: Reply) {
         let mut state = self.state();
         state.running.remove(&running.id);
-        if running.awaits_host() {
-            state.cancel(|nested| nested.parent == Some(running.id));
-        }
+        state.waits.end(running);
         drop(state);
         self.reply(running.id, reply);
     }

@@ -35,6 +35,8 @@ pub enum Format {
     Yaml,
     /// Unlike the `json` module, it drops no key.
     JsonForHost,
+    /// As `JsonForHost`, but it refuses bytes and numbers that JSON has no form for.
+    ExactJsonForHost,
     MessagePack,
     /// An array of every value from the given one to the top of the stack.
     MessagePackList,
@@ -55,6 +57,10 @@ impl Format {
             self,
             Self::StrictJson | Self::StrictPrettyJson | Self::JsonForToml | Self::Yaml
         )
+    }
+
+    fn is_json_for_host(self) -> bool {
+        matches!(self, Self::JsonForHost | Self::ExactJsonForHost)
     }
 
     fn is_raised(self) -> bool {
@@ -87,9 +93,11 @@ pub unsafe fn encode(state: *mut lua_State, index: c_int, format: Format) -> mlu
     let json = |cause: serde_json::Error| format!("cannot encode as JSON: {cause}");
     let packed = |cause: rmp_serde::encode::Error| format!("cannot pass to the host: {cause}");
     let written = match format {
-        Format::Json | Format::StrictJson | Format::JsonForHost | Format::RaisedJson => {
-            serde_json::to_writer(&mut out, &slot(index)).map_err(json)
-        }
+        Format::Json
+        | Format::StrictJson
+        | Format::JsonForHost
+        | Format::ExactJsonForHost
+        | Format::RaisedJson => serde_json::to_writer(&mut out, &slot(index)).map_err(json),
         Format::PrettyJson | Format::StrictPrettyJson => {
             serde_json::to_writer_pretty(&mut out, &slot(index)).map_err(json)
         }
@@ -176,7 +184,7 @@ struct Slot<'a> {
 impl Serialize for Slot<'_> {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
         if let Some(scalar) = self.scalar() {
-            self.check_text(scalar)?;
+            self.check_scalar(scalar)?;
             return scalar.serialize(out);
         }
         // SAFETY: the index is valid.
@@ -195,12 +203,16 @@ impl<'a> Slot<'a> {
     }
 
     #[inline]
-    fn check_text<E: Error>(self, scalar: Scalar) -> Result<(), E> {
+    fn check_scalar<E: Error>(self, scalar: Scalar) -> Result<(), E> {
+        let is_exact = self.walk.format == Format::ExactJsonForHost;
         match scalar {
             Scalar::Text(bytes)
-                if self.walk.format.is_strict() && str::from_utf8(bytes).is_err() =>
+                if (is_exact || self.walk.format.is_strict()) && str::from_utf8(bytes).is_err() =>
             {
                 Err(E::custom("a string is not UTF-8"))
+            }
+            Scalar::Float(value) if is_exact && !value.is_finite() => {
+                Err(E::custom("a number is not finite"))
             }
             _ => Ok(()),
         }
@@ -342,7 +354,7 @@ impl<'a> Slot<'a> {
             unsafe { ffi::lua_pop(state, 1) };
         }
         keys.sort_unstable_by(Scalar::compare);
-        if (self.walk.format == Format::JsonForHost || self.walk.format.is_strict())
+        if (self.walk.format.is_json_for_host() || self.walk.format.is_strict())
             && let Some(text) = shared_spelling(&keys)
         {
             return Err(S::Error::custom(format_args!(
@@ -352,7 +364,7 @@ impl<'a> Slot<'a> {
         }
         let mut entries = out.serialize_map(Some(keys.len()))?;
         for key in keys {
-            self.check_text(key)?;
+            self.check_scalar(key)?;
             unsafe {
                 match key {
                     Scalar::Boolean(value) => ffi::lua_pushboolean(state, value.into()),

@@ -144,7 +144,6 @@ fn a_call_is_cancelled_while_others_go_on() {
 fn what_a_host_function_asked_for_is_cancelled_with_its_call() {
     let mut client = asking(&[]);
     client.open(json!({ "handle": 2, "functions": ["host.ask"] }));
-    let nested = |handle, parent| json!({ "type": "eval", "handle": handle, "parent": parent, "source": ASK });
     assert_eq!(client.ask(2, nested(2, 1)).r#type, "host");
     client
         .ask(3, nested(ENGINE, 2))
@@ -153,6 +152,61 @@ fn what_a_host_function_asked_for_is_cancelled_with_its_call() {
     for _ in [1, 2] {
         client.receive().fails("cancelled", "cancelled");
     }
+}
+
+fn nested(handle: u64, parent: u64) -> serde_json::Value {
+    json!({ "type": "eval", "handle": handle, "parent": parent, "source": ASK })
+}
+
+#[test]
+fn the_call_that_would_close_a_circle_of_engines_is_refused() {
+    let mut client = asking(&[]);
+    for handle in [2, 3] {
+        client.open(json!({ "handle": handle, "functions": ["host.ask"] }));
+        assert_eq!(client.ask(handle, nested(handle, 0)).r#type, "host");
+    }
+    client.send(4, nested(2, 1));
+    client.send(5, nested(3, 2));
+    let closing = client.ask(6, nested(ENGINE, 3));
+    closing.fails("deadlock", "wait for ever");
+    client.send(3, json!({ "type": "return" }));
+    let mut next = [(); 2]
+        .map(|()| client.receive())
+        .map(|frame| (frame.id, frame.r#type));
+    next.sort();
+    assert_eq!(next, [(3, "done".into()), (5, "host".into())]);
+}
+
+#[test]
+fn a_request_is_on_its_own_once_the_host_function_that_made_it_has_answered() {
+    let mut client = Client::start(&[]);
+    for handle in [ENGINE, 2] {
+        client.open(json!({ "handle": handle, "functions": ["host.ask"] }));
+    }
+    client.ask(1, eval("airsstack.host.ask(); airsstack.host.ask()"));
+    assert_eq!(client.ask(2, nested(2, 1)).r#type, "host");
+    assert_eq!(client.ask(1, json!({ "type": "return" })).r#type, "host");
+    client.send(3, nested(ENGINE, 2));
+    client.send(1, json!({ "type": "cancel" }));
+    let mut next = [(); 2]
+        .map(|()| client.receive())
+        .map(|frame| (frame.id, frame.r#type));
+    next.sort();
+    assert_eq!(next, [(1, "done".into()), (3, "host".into())]);
+    let answered = client.ask(2, json!({ "type": "return" }));
+    assert_eq!(answered.results(), json!([null]));
+}
+
+#[test]
+fn a_ceiling_holds_the_default_policy_too() {
+    let mut client = Client::start(&[]);
+    let open = |ceiling| json!({ "type": "open", "handle": ENGINE, "cwd": "/nowhere", "ceiling": ceiling });
+    client
+        .ask(1, open("absent.toml"))
+        .fails("policy", "absent.toml");
+    client
+        .ask(2, open("pure"))
+        .fails("policy", "exceeds the ceiling");
 }
 
 #[test]
