@@ -4,7 +4,7 @@ import type { Value } from "./values.js";
 type Limit = "instructions" | "memory" | "output" | "timeout" | "fuel" | "account" | "disk";
 export type ErrorKind = "syntax" | "runtime" | "denied" | "exit" | "conversion" | "sandbox" | Limit | EngineKind;
 /** Only the engines of `airsl-wasm/node` have these. */
-type EngineKind = "cancelled" | "config" | "policy" | "unreadable" | "recording" | "busy" | "reentry" | "protocol" | "worker";
+type EngineKind = "cancelled" | "config" | "policy" | "unreadable" | "recording" | "busy" | "reentry" | "deadlock" | "protocol" | "worker";
 
 /** A failure as plain data, which can leave a worker. */
 export interface Failure {

@@ -34,7 +34,7 @@ export class HostFunctions {
 }
 
 /** Tells whether there are promises in `answer`. One that rejected unheard would end a Node process. */
-function abandonPromises(answer: unknown): boolean {
+export function abandonPromises(answer: unknown): boolean {
   let found = false;
   const reached = new Set([answer]);
   for (const value of reached) {

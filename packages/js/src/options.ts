@@ -70,6 +70,18 @@ export const presets = {
   trusted: { language: "full", memoryLimit: null, instructionLimit: null },
 } as const satisfies Record<string, Options>;
 
+/** A `Map`, a `Set` or a promise has no keys of its own, and would pass for an empty object. */
+export function refuseOpaque(name: string, value: unknown): void {
+  if (typeof value !== "object" || value === null) return;
+  const kind = Object.prototype.toString.call(value).slice("[object ".length, -1);
+  if (!["Object", "Array", "Module"].includes(kind)) throw new TypeError(`${name} cannot be a ${kind}; use plain objects and arrays`);
+}
+
+export function refuseOpaqueModules(modules: HostModules): void {
+  refuseOpaque("functions", modules);
+  for (const [name, members] of Object.entries(modules)) refuseOpaque(`functions.${name}`, members);
+}
+
 /** Fills in the defaults. A misspelt or malformed limit must not pass for no limit. */
 export function complete(options: Options): Required<Options> {
   const defaults = {
@@ -81,6 +93,9 @@ export function complete(options: Options): Required<Options> {
     env: {},
     directories: [],
   };
+  refuseOpaque("the options", options);
+  refuseOpaque("env", options.env);
+  refuseOpaqueModules(options.functions ?? {});
   const given = Object.entries(options).filter(([, value]) => value !== undefined);
   for (const [name, value] of given) {
     if (!Object.hasOwn(defaults, name)) {

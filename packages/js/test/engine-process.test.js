@@ -30,6 +30,16 @@ test("when the worker dies, its calls fail and the next call starts another", as
   assert.equal(account.balance, 0);
 });
 
+test("a new worker has no recording, and closing stops the load that it began", async () => {
+  let loads = 0;
+  const kill = () => new Promise(() => process.kill(workerId(), "SIGKILL"));
+  const load = () => ++loads === 2 && new Promise(() => plugin.close());
+  const plugin = await Plugin.create({ source: "airsstack.host.load()", record: true, functions: { host: { kill, load } } });
+  await assert.rejects(plugin.call("airsstack.host.kill"), WorkerError);
+  await assert.rejects(plugin.saveRecording("/nowhere/calls.rec"), /the recording was lost/);
+  await assert.rejects(plugin.eval(""), { kind: "cancelled" });
+});
+
 test("a call keeps Node running, and an open engine does not", () => {
   const { status, stdout } = runProgram(`Engine.create().then((e) => e.eval("return 7")).then((run) => console.log(run.value))`);
   assert.deepEqual([status, stdout], [0, "7\n"]);

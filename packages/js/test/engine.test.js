@@ -4,6 +4,7 @@ import { execFileSync } from "node:child_process";
 import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
 
 import * as portable from "airsl-wasm";
 import { callSignal, charge, ConfigError, Engine, FuelAccount, LimitError, Plugin, PolicyError } from "airsl-wasm/node";
@@ -188,4 +189,107 @@ test("a plugin's recording replays with no host function", async (context) => {
   await plugin.call("show");
   await plugin.saveRecording(file);
   assert.equal(execFileSync(findBinary(), ["replay", file], { encoding: "utf8" }), "42\n");
+});
+
+test("the presets standard and sealed apply", async () => {
+  const [standard, sealed] = await Promise.all(["standard", "sealed"].map((policy) => Engine.create({ policy })));
+  assert.equal(await valueOf(standard.eval("return require('cjson').encode({ 1 })")), "[1]");
+  assert.equal(await valueOf(sealed.eval("return 1 + 1")), 2);
+  await assert.rejects(sealed.execute("airsstack.stdio.write('x')"), portable.DeniedError);
+});
+
+test("a ceiling lowers the default policy", async (context) => {
+  const ceiling = join(scratch(context), "tight.toml");
+  await assert.rejects(Engine.create({ ceiling }), PolicyError);
+  writeFileSync(ceiling, 'version = 1\n[limits]\nmemory = "2MiB"\n');
+  assert.equal((await (await Engine.create({ ceiling })).eval("")).usage.limits.memory, 2 << 20);
+});
+
+test("an option of the wrong form is named", async () => {
+  const cases = [
+    [{ policy: new Map([["extends", "pure"]]) }, /policy cannot be a Map/],
+    [{ policy: { limits: new Map([["memory", "1MiB"]]) } }, /policy.limits cannot be a Map/],
+    [{ variables: new Map() }, /variables cannot be a Map/],
+    [{ functions: { shop: new Map() } }, /functions.shop cannot be a Map/],
+    [{ libraries: "lib" }, /libraries must be an array of paths/],
+    [{ audit: true }, /audit must be a function/],
+  ];
+  for (const [options, message] of cases) await assert.rejects(Engine.create(options), message);
+  await assert.rejects(async () => portable.Sandbox.create({ env: new Map() }), /env cannot be a Map/);
+});
+
+test("a missing signal is not an argument", async () => {
+  const engine = await Engine.create();
+  assert.equal(await valueOf(engine.call("select", "#", 1, { signal: undefined })), 1);
+  assert.equal(await valueOf(engine.call("select", "#", 1, { signal: "red" })), 2);
+});
+
+test("an event refuses what JSON would change", async () => {
+  const source = "airsstack.ext.on('e', function(value) return value == 'bytes' and { a = '\\xff' } or value end)";
+  const plugin = await Plugin.create({ source, events: ["e"] });
+  const cases = [
+    [{ a: new Map().set(1, "a").set("1", "b") }, /two keys would both become `1` at `a`/],
+    [{ a: Uint8Array.of(255) }, /payload.*not UTF-8 at `a`/],
+    ["bytes", /not UTF-8 at `a`/],
+  ];
+  for (const [payload, message] of cases) await assert.rejects(plugin.dispatch("e", payload), { kind: "conversion", message });
+});
+
+test("async callbacks are awaited in order before the call ends", async () => {
+  let seen = "";
+  const onOutput = async (_, text) => {
+    await sleep(text === "1\n" ? 50 : 0);
+    seen += text;
+  };
+  await (await Engine.create({ onOutput })).execute("print(1); print(2); print(3)");
+  assert.equal(seen, "1\n2\n3\n");
+  const failing = await Engine.create({ audit: () => sleep(50).then(() => assert.fail("the log is full")) });
+  await assert.rejects(failing.execute("pcall(airsstack.env.get, 'HOME')"), /the log is full/);
+});
+
+test("a signal ends the wait for a callback, and a reload that it came too late for is remembered", async () => {
+  let printed = 0;
+  const onOutput = () => ++printed === 1 && new Promise(() => undefined);
+  const plugin = await Plugin.create({ source: "n = 1", onOutput });
+  const controller = new AbortController();
+  const reload = plugin.reload("n = 2; print()", { signal: controller.signal });
+  while ((await valueOf(plugin.eval("return n"))) !== 2);
+  controller.abort();
+  await assert.rejects(reload, { name: "AbortError" });
+  await plugin.reload();
+  assert.equal(await valueOf(plugin.eval("return n")), 2);
+});
+
+test("a rejected promise inside a host function's result is a Lua error, and ends nothing", async () => {
+  const plain = () => ({ a: Promise.reject(new Error("unheard")) });
+  const engine = await Engine.create({ functions: { host: { plain, later: async () => [plain()] } } });
+  for (const name of ["plain", "later"]) await assert.rejects(engine.call(`airsstack.host.${name}`), /holds a promise/);
+});
+
+test("engines that call each other do not wait for ever", async () => {
+  const [both, release] = latch();
+  let arrived = 0;
+  const ask = async (other) => {
+    if (++arrived === 2) release();
+    await both;
+    return valueOf(engines[other].eval("return 'answered'"));
+  };
+  const engines = await Promise.all([0, 1].map(() => Engine.create({ functions: { host: { ask } } })));
+  const ends = await Promise.allSettled([0, 1].map((n) => valueOf(engines[n].call("airsstack.host.ask", 1 - n))));
+  assert.match(ends.find((end) => end.reason).reason.message, /wait for ever/);
+  assert.equal(ends.find((end) => end.value).value, "answered");
+});
+
+test("what a host function leaves running is a call of its own", async () => {
+  const [[waiting, wait], [sent, send]] = [latch(), latch()];
+  let later;
+  const schedule = () => void (later = waiting.then(() => (send(), engine.eval("return 7"))));
+  const engine = await Engine.create({ functions: { host: { schedule, wait: () => (wait(), sent) } } });
+  await engine.execute("airsstack.host.schedule(); airsstack.host.wait()");
+  assert.equal(await valueOf(later), 7);
+});
+
+test("a load cannot wait for a reload of its own plugin", async () => {
+  const plugin = await Plugin.create({ source: "", functions: { host: { reload: () => plugin.reload() } } });
+  await assert.rejects(plugin.reload("airsstack.host.reload()"), /already running/);
 });

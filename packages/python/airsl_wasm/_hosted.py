@@ -2,59 +2,43 @@
 
 import os
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any, Generic, Literal, TypedDict, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
+from ._options import Options, PolicySource, StrPath, check, plain, plain_policy
 from ._values import pack
-from ._worker import NO_REQUEST, Deliver, Message, Worker, dropped, new_id
-from .account import FuelAccount
-from .host_call import serving
+from ._worker import NO_REQUEST, Deliver, Frame, Message, Worker, dropped, new_id
+from .engine_errors import ConfigError, WorkerError
+from .errors import SandboxError
+from .host_call import is_awaited_by, serving
 from .report import AuditRecord
 
-StrPath = str | os.PathLike[str]
-PolicySource = StrPath | Mapping[str, Any]
 Lifetime = Literal["stateful", "isolated"]
 Answer = TypeVar("Answer")
 
 
-class Options(TypedDict, total=False):
-    """The settings of an engine or a plugin, besides its policy."""
-
-    tenant: str | None
-    """Supplies `$TENANT`. With `policy_dir`, the policy is that directory's `TENANT.toml`."""
-    policy_dir: StrPath | None
-    """The directory of tenants' policies. Its `ceiling.toml` applies."""
-    ceiling: StrPath | None
-    """A policy file that the policy may not exceed."""
-    variables: Mapping[str, StrPath] | None
-    """Supplies `$NAME` to policy files and manifests."""
-    functions: Mapping[str, Callable[..., Any]] | None
-    """Named `module.function`: `"shop.price"` gives `airsstack.shop.price`."""
-    events: Sequence[str] | None
-    """The events that scripts may handle with `ext.on`."""
-    libraries: Sequence[StrPath] | None
-    """Directories for `require`."""
-    account: FuelAccount | None
-    """Pays for every call."""
-    keep_nulls: bool
-    """Whether `None` arrives as `json.null`."""
-    on_output: Callable[[Literal["stdout", "stderr"], bytes], object] | None
-    """Gets output as it is written. If it raises, the call is stopped."""
-    audit: Callable[[AuditRecord], object] | None
-    """Gets each use of authority. If it raises, the call is stopped."""
-    record: bool
-    """Whether to keep what `save_recording` needs."""
-
-
 _KEPT_HERE = ("functions", "account", "on_output", "audit")
+
+
+@dataclass
+class Life:
+    """The time from one `close` to the next. What ends late changes only the life it began in."""
+
+    worker: Worker | None = None
+    """The worker in which it is open."""
+    asked: Worker | None = None
+    """The worker that was last asked to open it, and may still be doing so."""
+    opening: int | None = None
+    """That request, until it ends."""
 
 
 class Hosted(Generic[Answer]):
     """An engine or a plugin in the worker, which answers each request with an `Answer`."""
 
     def __init__(self, policy: PolicySource | None, options: Options) -> None:
-        _check(policy, options)
+        check(policy, options)
         self._functions = dict(options.get("functions") or {})
         self._account = options.get("account")
         self._on_output = options.get("on_output")
@@ -62,17 +46,17 @@ class Hosted(Generic[Answer]):
         self._handle = new_id()
         sent = {name: value for name, value in options.items() if name not in _KEPT_HERE}
         self._settings: Message = {
-            **{name: _plain(value) for name, value in sent.items() if value is not None},
+            **{name: plain(value) for name, value in sent.items() if value is not None},
             "type": "open",
             "handle": self._handle,
             "cwd": os.getcwd(),
-            "policy": _plain(policy),
+            "policy": plain_policy(policy),
+            "ceiling": plain_policy(options.get("ceiling")),
             "functions": list(self._functions),
             "output": self._on_output is not None,
             "audit": self._audit is not None,
         }
-        self._worker: Worker | None = None
-        """The worker in which it is open."""
+        self._life = Life()
         weakref.finalize(self, dropped.append, self._handle)
 
     def eval(
@@ -135,13 +119,28 @@ class Hosted(Generic[Answer]):
         return self._perform(message, b"")
 
     def _close(self) -> None:
-        worker, self._worker = self._worker, None
-        if worker is not None:
-            worker.send(NO_REQUEST, {"type": "close", "handle": self._handle})
+        life, self._life = self._life, Life()
+        if life.asked is not None:
+            life.asked.send(NO_REQUEST, {"type": "close", "handle": self._handle})
 
-    def _opening(self, worker: Worker, settings: Message) -> Message:
-        account = self._account._join(worker) if self._account is not None else None
-        return {**settings, "account": account}
+    def _check_not_closed(self, life: Life) -> None:
+        """A call that was waiting for an opening when `close` came is stopped like the others."""
+        if life is not self._life:
+            raise _refusal("cancelled", "the call was cancelled")
+
+    def _check_not_own_load(self) -> None:
+        """A load's host function cannot wait for that load. The worker would never hear of it."""
+        if is_awaited_by(self._life.opening):
+            reason = "the engine is already running the script that made this call"
+            raise _refusal("reentry", reason)
+
+    def _check_can_start_afresh(self, message: Message) -> None:
+        """To open it for a `save` would write an empty recording."""
+        if message["type"] != "save":
+            return
+        if self._life.worker is None:
+            raise ConfigError("it is not open, so it has no recording; save before closing it")
+        raise WorkerError("the recording was lost with the worker that held it")
 
     def _reloading(self, source: str | bytes | None) -> Message:
         """The settings of a plugin's next version."""
@@ -155,19 +154,50 @@ class Hosted(Generic[Answer]):
     def _begin(
         self, worker: Worker, request: int, message: Message, value: bytes, deliver: Deliver
     ) -> None:
-        if (caller := serving.get()) is not None and message["type"] != "save":
-            message["parent"] = caller.request
+        if message["type"] == "open":
+            self._begin_opening(worker, request, message, deliver)
+        else:
+            self._send(worker, request, message, value, deliver)
+
+    def _begin_opening(
+        self, worker: Worker, request: int, settings: Message, deliver: Deliver
+    ) -> None:
+        life = self._life
+
+        def commit(frame: Frame) -> None:
+            if frame[0]["type"] == "done":
+                life.opening = None
+                # The worker has switched, even if the caller has stopped waiting.
+                if "error" not in frame[0]:
+                    life.worker, self._settings = worker, settings
+            deliver(frame)
+
+        life.asked, life.opening = worker, request
+        account = self._account._join(worker) if self._account is not None else None
+        self._send(worker, request, {**settings, "account": account}, b"", commit)
+        if life is not self._life:
+            worker.cancel(request)
+
+    def _send(
+        self, worker: Worker, request: int, message: Message, value: bytes, deliver: Deliver
+    ) -> None:
+        # What a host function leaves running keeps its context.
+        caller = serving.get()
+        if caller is not None and not caller.is_answered and message["type"] != "save":
+            message = {**message, "parent": caller.request}
         bill = self._account._bill if self._account is not None else None
         worker.begin(request, message, value, deliver, bill)
 
-    def _observe(self, message: Message) -> None:
+    def _observe(self, message: Message) -> object:
+        """Gives what the callback returns, which may have to be awaited."""
         if message["type"] == "output" and self._on_output is not None:
-            self._on_output(message["stream"], message["bytes"])
-        elif message["type"] == "audit" and self._audit is not None:
+            return self._on_output(message["stream"], message["bytes"])
+        if message["type"] == "audit" and self._audit is not None:
             time = datetime.fromtimestamp(message["time_ms"] / 1000, UTC)
-            self._audit(
+            return self._audit(
                 AuditRecord(time, message["operation"], message["target"], message["allowed"])
             )
+        return None
 
 
 def plugin_code(
@@ -182,34 +212,13 @@ def plugin_code(
     raise TypeError("a plugin needs either a source or an extension's directory")
 
 
-def _check(policy: PolicySource | None, options: Options) -> None:
-    if not isinstance(policy, str | os.PathLike | Mapping | None):
-        raise TypeError(
-            "policy must be a preset's name, a path, or a mapping shaped like a policy file, "
-            f"not a {type(policy).__name__}"
-        )
-    for name in options.keys() - Options.__optional_keys__:
-        known = ", ".join(Options.__annotations__)
-        raise TypeError(f"unknown option `{name}`; the options are policy, {known}")
-    if not isinstance(options.get("account"), FuelAccount | None):
-        raise TypeError("account must be a FuelAccount")
-    for name, function in (options.get("functions") or {}).items():
-        if not callable(function):
-            raise TypeError(f"the host function `{name}` is not callable")
+def _refusal(kind: str, message: str) -> SandboxError:
+    error = SandboxError(message)
+    error.kind = kind
+    return error
 
 
 def _text(name: str, value: str | bytes) -> str | bytes:
     if not isinstance(value, str | bytes):
         raise TypeError(f"{name} must be str or bytes, not {type(value).__name__}")
-    return value
-
-
-def _plain(value: Any) -> Any:
-    """A copy with paths as text, so that a new worker gets the settings as they were given."""
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    if isinstance(value, Mapping):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple | set | frozenset):
-        return [_plain(item) for item in value]
     return value

@@ -4,15 +4,20 @@ import asyncio
 import contextvars
 import inspect
 import weakref
-from collections.abc import Coroutine, Generator
+from collections import deque
+from collections.abc import Awaitable, Coroutine, Generator
 from contextlib import suppress
 from typing import Any, Self, Unpack
 
-from ._hosted import Hosted, Lifetime, Options, PolicySource, StrPath, plugin_code
+from ._hosted import Hosted, Lifetime, plugin_code
+from ._options import Options, PolicySource, StrPath
 from ._values import unpack
 from ._worker import Frame, Message, UnsentError, Worker, current_worker, new_id
 from .host_call import answering
 from .report import EngineRun, conclude
+
+_observing: set[asyncio.Task[None]] = set()
+"""A loop holds its tasks weakly, and these can outlive a call that was cancelled."""
 
 
 class _Awaited(Hosted[Coroutine[Any, Any, EngineRun]]):
@@ -37,30 +42,29 @@ class _Awaited(Hosted[Coroutine[Any, Any, EngineRun]]):
 
     def _turn(self) -> asyncio.Lock:
         """Held while it is opened. Each event loop needs its own."""
+        self._check_not_own_load()
         return self._turns.setdefault(asyncio.get_running_loop(), asyncio.Lock())
 
     async def _open(self, settings: Message) -> EngineRun:
-        async def attempt() -> EngineRun:
-            worker = current_worker()
-            run = await _Exchange(self, worker).make(self._opening(worker, settings), b"")
-            self._worker, self._settings = worker, settings
-            return run
-
         try:
-            return await attempt()
+            return await _Exchange(self, current_worker()).make(settings, b"")
         except UnsentError:
-            return await attempt()
+            return await _Exchange(self, current_worker()).make(settings, b"")
 
     async def _ready(self) -> Worker:
+        life = self._life
         async with self._turn():
-            while (worker := self._worker) is None or worker.ended:
+            self._check_not_closed(life)
+            while (worker := life.worker) is None or worker.ended:
                 await self._open(self._settings)
+                self._check_not_closed(life)
         return worker
 
     async def _perform(self, message: Message, value: bytes) -> EngineRun:
-        if self._worker is not None:
+        if (worker := self._life.worker) is not None:
             with suppress(UnsentError):
-                return await _Exchange(self, self._worker).make(message, value)
+                return await _Exchange(self, worker).make(message, value)
+        self._check_can_start_afresh(message)
         return await _Exchange(self, await self._ready()).make(message, value)
 
 
@@ -75,18 +79,31 @@ class _Exchange:
         self._context = contextvars.copy_context()
         self._ending: asyncio.Future[Frame] = self._loop.create_future()
         self._host_call: asyncio.Task[None] | None = None
+        self._is_done = asyncio.Event()
+        self._observer: asyncio.Task[None] | None = None
+        """It waits for an async callback, and then passes on what has come meanwhile."""
+        self._unobserved: deque[Message] = deque()
+        self._failure: Exception | None = None
+        """What a callback raised first."""
 
     async def make(self, message: Message, value: bytes) -> EngineRun:
         self._hosted._begin(self._worker, self._request, message, value, self._deliver)
         self._worker.read_in_background()
         try:
             last = await self._ending
-        except BaseException:
+        except asyncio.CancelledError:
             self._worker.cancel(self._request)
+            if message["type"] == "open":
+                # It may have succeeded all the same, and the next opening must know.
+                await self._is_done.wait()
             raise
         finally:
             if self._host_call is not None:
                 self._host_call.cancel()
+        if self._observer is not None:
+            await asyncio.shield(self._observer)
+        if self._failure is not None:
+            raise self._failure
         return conclude(*last)
 
     def _deliver(self, frame: Frame) -> None:
@@ -98,19 +115,44 @@ class _Exchange:
         message, value = frame
         if message["type"] in ("output", "audit"):
             self._observe(message)
-        elif self._ending.done():
-            return
-        elif message["type"] == "host":
-            self._host_call = self._loop.create_task(self._serve(message["name"], value))
         elif message["type"] == "done":
-            self._ending.set_result(frame)
+            self._is_done.set()
+            if not self._ending.done():
+                self._ending.set_result(frame)
+        elif message["type"] == "host" and not self._ending.done() and self._failure is None:
+            self._host_call = self._loop.create_task(self._serve(message["name"], value))
 
     def _observe(self, message: Message) -> None:
+        if self._observer is not None:
+            self._unobserved.append(message)
+            return
         try:
-            self._hosted._observe(message)
+            result = self._hosted._observe(message)
         except Exception as error:
-            if not self._ending.done():
-                self._ending.set_exception(error)
+            self._fail(error)
+            return
+        if inspect.isawaitable(result):
+            self._observer = self._loop.create_task(self._observe_after(result))
+            _observing.add(self._observer)
+            self._observer.add_done_callback(_observing.discard)
+
+    async def _observe_after(self, first: Awaitable[object]) -> None:
+        try:
+            await first
+        except Exception as error:
+            self._fail(error)
+        while self._unobserved:
+            try:
+                if inspect.isawaitable(result := self._hosted._observe(self._unobserved.popleft())):
+                    await result
+            except Exception as error:
+                self._fail(error)
+        self._observer = None
+
+    def _fail(self, error: Exception) -> None:
+        if self._failure is None:
+            self._failure = error
+            self._worker.cancel(self._request)
 
     async def _serve(self, name: str, args: bytes) -> None:
         with answering(self._worker, self._request) as answer:
@@ -161,7 +203,9 @@ class AsyncPlugin(_Awaited):
 
         If that fails, the old version keeps serving. Calls under way finish on the old one.
         """
+        life = self._life
         async with self._turn():
+            self._check_not_closed(life)
             return await self._open(self._reloading(source))
 
     async def _open(self, settings: Message) -> EngineRun:

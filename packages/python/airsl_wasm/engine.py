@@ -1,15 +1,14 @@
 """Engines and plugins whose calls block. They run in a child process."""
 
-import asyncio
-import inspect
 import os
 import threading
-from collections.abc import Awaitable
 from contextlib import suppress
 from queue import SimpleQueue
-from typing import Any, Self, Unpack
+from typing import Self, Unpack
 
-from ._hosted import Hosted, Lifetime, Options, PolicySource, StrPath, plugin_code
+from ._awaiting import wait_for
+from ._hosted import Hosted, Lifetime, plugin_code
+from ._options import Options, PolicySource, StrPath
 from ._values import unpack
 from ._worker import Frame, Message, UnsentError, Worker, current_worker, new_id
 from .host_call import answering
@@ -35,30 +34,29 @@ class _Blocking(Hosted[EngineRun]):
 
     def _turn(self) -> threading.RLock:
         """Held while it is opened. Each process has its own, as a fork can leave one locked."""
+        self._check_not_own_load()
         return self._turns.setdefault(os.getpid(), threading.RLock())
 
     def _open(self, settings: Message) -> EngineRun:
-        def attempt() -> EngineRun:
-            worker = current_worker()
-            run = self._exchange(worker, self._opening(worker, settings), b"")
-            self._worker, self._settings = worker, settings
-            return run
-
         with self._turn():
             try:
-                return attempt()
+                return self._exchange(current_worker(), settings, b"")
             except UnsentError:
-                return attempt()
+                return self._exchange(current_worker(), settings, b"")
 
     def _perform(self, message: Message, value: bytes) -> EngineRun:
-        if self._worker is not None:
+        life = self._life
+        if life.worker is not None:
             try:
-                return self._exchange(self._worker, message, value)
+                return self._exchange(life.worker, message, value)
             except UnsentError:
                 pass
+        self._check_can_start_afresh(message)
         with self._turn():
-            while (worker := self._worker) is None or worker.ended:
+            self._check_not_closed(life)
+            while (worker := life.worker) is None or worker.ended:
                 self._open(self._settings)
+                self._check_not_closed(life)
         return self._exchange(worker, message, value)
 
     def _exchange(self, worker: Worker, message: Message, value: bytes) -> EngineRun:
@@ -73,7 +71,7 @@ class _Blocking(Hosted[EngineRun]):
                 if message["type"] == "host":
                     self._serve(worker, request, message["name"], value)
                 else:
-                    self._observe(message)
+                    wait_for(self._observe(message))
         except BaseException:
             self._stop(worker, request, inbox)
             raise
@@ -81,8 +79,7 @@ class _Blocking(Hosted[EngineRun]):
 
     def _serve(self, worker: Worker, request: int, name: str, args: bytes) -> None:
         with answering(worker, request) as answer:
-            result = self._functions[name](*unpack(args))
-            answer(asyncio.run(_result_of(result)) if inspect.isawaitable(result) else result)
+            answer(wait_for(self._functions[name](*unpack(args))))
 
     def _stop(self, worker: Worker, request: int, inbox: SimpleQueue[Frame]) -> None:
         """Waits for the call's end, so that its bill and its audit records are complete."""
@@ -91,11 +88,7 @@ class _Blocking(Hosted[EngineRun]):
             while worker.is_under_way(request) or not inbox.empty():
                 message, _ = inbox.get(timeout=_SECONDS_TO_STOP)
                 if message["type"] == "audit":
-                    self._observe(message)
-
-
-async def _result_of(awaitable: Awaitable[Any]) -> Any:
-    return await awaitable
+                    wait_for(self._observe(message))
 
 
 class Engine(_Blocking):
@@ -138,5 +131,7 @@ class Plugin(_Blocking):
 
         If that fails, the old version keeps serving. Calls under way finish on the old one.
         """
+        life = self._life
         with self._turn():
+            self._check_not_closed(life)
             return self._open(self._reloading(source))

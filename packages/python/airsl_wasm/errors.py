@@ -28,6 +28,14 @@ class LuaError(Exception):
         self.file = position[1] if position else None
         self.line = int(position[2]) if position else None
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # By default the class is called with the message, which not every one of them takes.
+        return _blank, (type(self),), {**vars(self), "args": self.args}
+
+
+def _blank(kind: type[LuaError]) -> LuaError:
+    return kind.__new__(kind)
+
 
 class LuaSyntaxError(LuaError):
     kind = "syntax"

@@ -3,19 +3,38 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from ._values import pack
-from ._worker import Worker
+from ._worker import Message, Worker
 from .account import check_fuel
 
 
-class HostCall(NamedTuple):
+@dataclass
+class HostCall:
     worker: Worker
     request: int
+    outer: "HostCall | None"
+    """The host call that made the request, if one did."""
+    is_answered: bool = False
+
+    def answer(self, message: Message, value: bytes = b"") -> None:
+        self.is_answered = True
+        self.worker.send(self.request, message, value)
 
 
 serving: ContextVar[HostCall | None] = ContextVar("airsl_wasm.serving", default=None)
+
+
+def is_awaited_by(request: int | None) -> bool:
+    """Whether that request is waiting for the code that asks, through any number of engines."""
+    call = serving.get()
+    while call is not None and not call.is_answered:
+        if call.request == request:
+            return True
+        call = call.outer
+    return False
 
 
 def charge(fuel: int) -> None:
@@ -33,12 +52,13 @@ def charge(fuel: int) -> None:
 @contextmanager
 def answering(worker: Worker, request: int) -> Iterator[Callable[[Any], None]]:
     """Gives the function that returns a value to Lua. An exception becomes a Lua error."""
-    token = serving.set(HostCall(worker, request))
+    call = HostCall(worker, request, serving.get())
+    token = serving.set(call)
     try:
-        yield lambda value: worker.send(request, {"type": "return"}, pack(value))
+        yield lambda value: call.answer({"type": "return"}, pack(value))
     except Exception as error:
         text = str(error) or type(error).__name__
         message = text.encode(errors="backslashreplace").decode()
-        worker.send(request, {"type": "raise", "message": message})
+        call.answer({"type": "raise", "message": message})
     finally:
         serving.reset(token)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 from ._values import unpack
@@ -79,11 +80,7 @@ def conclude(done: Message, value: bytes) -> EngineRun:
     except ValueError as cause:
         raise _unconvertible(done, f"cannot convert the result: {cause}") from None
 
-    def all_values() -> list[Any]:
-        if "values_error" in done:
-            raise _unconvertible(done, done["values_error"])
-        return values
-
+    all_values = partial(_all_values, done, values)
     return EngineRun(
         values[0] if values else None,
         done.get("stdout", b""),
@@ -91,6 +88,12 @@ def conclude(done: Message, value: bytes) -> EngineRun:
         _usage(done),
         None if len(values) == 1 and "values_error" not in done else all_values,
     )
+
+
+def _all_values(done: Message, values: list[Any]) -> list[Any]:
+    if "values_error" in done:
+        raise _unconvertible(done, done["values_error"])
+    return values
 
 
 def _usage(done: Message) -> EngineUsage:

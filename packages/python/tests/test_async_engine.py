@@ -1,11 +1,19 @@
 """`AsyncEngine` and `AsyncPlugin`."""
 
 import asyncio
+from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
 
 import pytest
 
-from airsl_wasm import AsyncEngine, AsyncPlugin, LimitError, LuaRuntimeError, PolicyError, charge
+from airsl_wasm import (
+    AsyncEngine,
+    AsyncPlugin,
+    LimitError,
+    LuaRuntimeError,
+    PolicyError,
+    charge,
+)
 
 UNLIMITED = {"limits": {"instructions": "none"}}
 
@@ -124,5 +132,113 @@ def test_a_call_under_way_finishes_on_the_version_that_it_began_with():
             assert (await plugin.call("version")).value == 2
             reloaded.set()
             assert (await call).value == 1
+
+    asyncio.run(main())
+
+
+def test_async_callbacks_are_awaited_in_order_before_the_call_ends():
+    seen = []
+
+    async def write(_, data):
+        await asyncio.sleep(0.05 if data == b"1\n" else 0)
+        seen.append(data)
+
+    async def fail(_):
+        await asyncio.sleep(0.05)
+        raise OSError("the log is full")
+
+    async def main():
+        await AsyncEngine(on_output=write).execute("print(1); print(2); print(3)")
+        assert b"".join(seen) == b"1\n2\n3\n"
+        for rest in ("", "while true do end"):
+            with pytest.raises(OSError, match="the log is full"):
+                await AsyncEngine(UNLIMITED, audit=fail).execute(
+                    f"pcall(airsstack.env.get, 'HOME'); {rest}"
+                )
+
+    asyncio.run(main())
+
+
+def test_a_reload_that_is_cancelled_too_late_is_remembered():
+    async def main():
+        plugin = await AsyncPlugin("n = 1")
+        reload = asyncio.create_task(plugin.reload("n = 2"))
+        await asyncio.sleep(0)
+        # This loop is held up until the worker has switched.
+        while await_elsewhere(plugin.eval, "return n") != 2:
+            pass
+        reload.cancel()
+        with pytest.raises(asyncio.CancelledError):
+            await reload
+        await plugin.reload()
+        assert (await plugin.eval("return n")).value == 2
+
+    def await_elsewhere(method, source):
+        with ThreadPoolExecutor() as pool:
+            return pool.submit(asyncio.run, method(source)).result().value
+
+    asyncio.run(main())
+
+
+def test_engines_that_call_each_other_do_not_wait_for_ever():
+    async def main():
+        both = asyncio.Barrier(2)
+
+        async def ask(other):
+            await both.wait()
+            return (await engines[other].eval("return 'answered'")).value
+
+        engines = [await AsyncEngine(functions={"host.ask": ask}) for _ in range(2)]
+        calls = (engines[n].call("airsstack.host.ask", 1 - n) for n in range(2))
+        return await asyncio.gather(*calls, return_exceptions=True)
+
+    ends = asyncio.run(main())
+    [refused] = [end for end in ends if isinstance(end, LuaRuntimeError)]
+    assert "wait for ever" in str(refused)
+    assert [end.value for end in ends if end is not refused] == ["answered"]
+
+
+def test_what_a_host_function_leaves_running_is_a_call_of_its_own():
+    async def main():
+        waiting, sent, later = asyncio.Event(), asyncio.Event(), []
+
+        async def follow_up():
+            await waiting.wait()
+            sent.set()
+            return await engine.eval("return 7")
+
+        async def wait():
+            waiting.set()
+            await sent.wait()
+
+        def schedule():
+            later.append(asyncio.create_task(follow_up()))
+
+        engine = await AsyncEngine(functions={"host.schedule": schedule, "host.wait": wait})
+        await engine.execute("airsstack.host.schedule(); airsstack.host.wait()")
+        assert (await later[0]).value == 7
+
+    asyncio.run(main())
+
+
+def test_closing_stops_a_first_load_and_the_calls_that_wait_for_it():
+    async def main():
+        started = asyncio.Event()
+        source = "print(); while true do end"
+        plugin = AsyncPlugin(source, policy=UNLIMITED, on_output=lambda *_: started.set())
+        calls = asyncio.gather(plugin.call("f"), plugin.call("f"), return_exceptions=True)
+        await started.wait()
+        await plugin.close()
+        assert [error.kind for error in await calls] == ["cancelled", "cancelled"]
+
+    asyncio.run(main())
+
+
+def test_a_load_cannot_wait_for_a_call_to_its_own_plugin():
+    async def main():
+        functions = {"host.itself": lambda: plugin.eval("")}
+        plugin = AsyncPlugin("airsstack.host.itself()", functions=functions)
+        with pytest.raises(LuaRuntimeError, match="already running"):
+            await plugin
 
     asyncio.run(main())

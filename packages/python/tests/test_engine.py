@@ -1,6 +1,8 @@
 """`Engine` and `Plugin`, against the command that `AIRSL_WASM_BIN` names."""
 
 import asyncio
+import contextvars
+import pickle
 import subprocess
 import sys
 import threading
@@ -10,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from airsl_wasm import (
+    PURE,
     ConfigError,
     ConversionError,
     DeniedError,
@@ -17,11 +20,13 @@ from airsl_wasm import (
     ExitError,
     FuelAccount,
     LimitError,
+    LuaError,
     LuaRuntimeError,
     LuaSyntaxError,
     Plugin,
     Policy,
     PolicyError,
+    Sandbox,
     SandboxError,
     charge,
 )
@@ -115,6 +120,11 @@ def test_policies_tenants_and_ceilings_work_as_on_the_command_line(tmp_path, mon
         ({"tenant": "acme"}, ConfigError, "needs a policy directory"),
         ({"functions": {"price": int}}, ConfigError, r"module\.function"),
         ({"polcy": "pure"}, TypeError, "unknown option `polcy`"),
+        ({"ceiling": "absent.toml"}, PolicyError, r"absent\.toml"),
+        ({"libraries": "lib"}, TypeError, "libraries must be a list of paths"),
+        ({"events": "quote"}, TypeError, "events must be a list of strings"),
+        ({"variables": {"N": 1}}, TypeError, "variables must be a mapping"),
+        ({"audit": True}, TypeError, "audit must be callable"),
     ],
 )
 def test_bad_settings_are_refused(options, kind, message):
@@ -254,3 +264,106 @@ def test_a_recording_replays_with_no_host_function(tmp_path, lifetime):
     assert subprocess.check_output(replay) == b"2\n42\n"
     with pytest.raises(ConfigError, match="record"):
         Engine().save_recording(tmp_path / "none.rec")
+
+
+def test_a_closed_engine_has_no_recording_to_save(tmp_path):
+    with Engine(record=True) as engine:
+        engine.execute("print(1)")
+    with pytest.raises(ConfigError, match="save before closing"):
+        engine.save_recording(tmp_path / "calls.rec")
+    assert not (tmp_path / "calls.rec").exists()
+
+
+def test_a_recording_starts_at_the_last_reload(tmp_path):
+    plugin = Plugin("print(1)", record=True)
+    plugin.reload("print(2)")
+    plugin.save_recording(tmp_path / "calls.rec")
+    replay = [sys.executable, "-m", "airsl_wasm", "replay", tmp_path / "calls.rec"]
+    assert subprocess.check_output(replay) == b"2\n"
+
+
+def test_the_presets_standard_and_sealed_apply():
+    assert Engine("standard").eval("return require('cjson').encode({ 1 })").value == "[1]"
+    assert Engine("sealed").eval("return 1 + 1").value == 2
+    with pytest.raises(DeniedError):
+        Engine("sealed").execute("airsstack.stdio.write('x')")
+
+
+def test_a_ceiling_lowers_the_default_policy(tmp_path):
+    (tmp_path / "tight.toml").write_text('version = 1\n[limits]\nmemory = "2MiB"\n')
+    assert Engine(ceiling=tmp_path / "tight.toml").eval("").usage.limits["memory"] == 2 << 20
+
+
+def test_a_path_names_a_file_and_never_a_preset(tmp_path, monkeypatch):
+    Engine().close()  # The worker keeps the directory that it starts in.
+    monkeypatch.chdir(tmp_path)
+    file = Path("./trusted")
+    file.write_text('version = 1\n[limits]\nmemory = "2MiB"\n')
+    for options in ({"policy": file}, {"policy": {"extends": file}}, {"ceiling": file}):
+        assert Engine(**options).eval("").usage.limits["memory"] == 2 << 20
+
+
+@pytest.mark.parametrize(
+    ("payload", "result", "message"),
+    [
+        ({"a": {1: "a", "1": "b"}}, "nil", "two keys would both become `1` at `a`"),
+        ({"a": [0, b"\xff"]}, "nil", r"not UTF-8 at `a\[2\]`"),
+        ([float("nan")], "nil", r"not finite at `\[1\]`"),
+        (None, r"{ a = '\xff' }", "not UTF-8 at `a`"),
+        (None, "{ a = 1 / 0 }", "not finite at `a`"),
+        (None, "{ a = { [5] = 1, ['5'] = 2 } }", "two keys .* at `a`"),
+    ],
+)
+def test_an_event_refuses_what_json_would_change(payload, result, message):
+    plugin = Plugin(f"airsstack.ext.on('e', function() return {result} end)", events=["e"])
+    with pytest.raises(ConversionError, match=message):
+        plugin.dispatch("e", payload)
+
+
+def test_an_event_takes_bytes_that_are_text():
+    plugin = Plugin("airsstack.ext.on('e', function(value) return value end)", events=["e"])
+    assert plugin.dispatch("e", {b"k": b"text", 5: None}).value == {"k": "text", "5": None}
+
+
+@pytest.mark.parametrize("in_a_loop", [False, True])
+def test_async_functions_and_callbacks_are_awaited(in_a_loop):
+    seen = []
+
+    async def note(*what):
+        await asyncio.sleep(0)
+        seen.append(getattr(what[0], "operation", what[0]))
+
+    async def spend():
+        charge(10**9)
+
+    def work():
+        engine = Engine(on_output=note, audit=note, functions={"host.spend": spend})
+        return engine.execute("print(1); airsstack.host.spend()")
+
+    async def in_loop():
+        return work()
+
+    run = asyncio.run(in_loop()) if in_a_loop else work()
+    assert (seen, run.usage.fuel > 10**9) == (["stdout", "host.call"], True)
+
+
+def test_a_thread_that_is_given_the_context_cannot_wait_for_its_own_engine():
+    def itself():
+        with ThreadPoolExecutor() as pool:
+            return pool.submit(contextvars.copy_context().run, engine.eval, "").result()
+
+    engine = Engine(functions={"host.itself": itself})
+    with pytest.raises(LuaRuntimeError, match="already running"):
+        engine.call("airsstack.host.itself")
+
+
+def test_runs_and_errors_can_be_pickled():
+    for lua in (Engine("pure"), Sandbox(PURE)):
+        for run in (lua.execute("print(1)"), lua.eval("return 1, 2")):
+            copy = pickle.loads(pickle.dumps(run))
+            assert (copy, copy.values) == (run, run.values)
+        for source in ("print(1); while true do end", "airsstack.proc.exit(3)", "error({ 1 })"):
+            with pytest.raises(LuaError) as caught:
+                lua.execute(source)
+            error, copy = caught.value, pickle.loads(pickle.dumps(caught.value))
+            assert (type(copy), str(copy), vars(copy)) == (type(error), str(error), vars(error))

@@ -1,10 +1,13 @@
 """The worker as a process: how it is found, how it dies, and that it holds nobody up."""
 
 import os
+import shutil
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
+SHIPPING = Path(__file__).parents[3] / "examples" / "extensions" / "shipping"
 PRELUDE = """
 import asyncio, os, signal, threading, time
 from pathlib import Path
@@ -65,6 +68,24 @@ def test_a_worker_that_died_while_idle_fails_no_call():
         print(engine.eval("return 7").value)
     """)
     assert printed == "7\n"
+
+
+def test_a_new_worker_reads_an_extension_again_and_has_no_recording(tmp_path):
+    shutil.copytree(SHIPPING, tmp_path / "shipping")
+    printed = run_program(f"""
+        root = Path({str(tmp_path)!r})
+        plugin = Plugin(extension=root / "shipping", events=["quote"], record=True)
+        (root / "shipping/main.lua").write_text("n = 2")
+        os.kill(worker := worker_id(), signal.SIGKILL)
+        while Path(f"/proc/{{worker}}").exists():
+            time.sleep(0.01)
+        try:
+            plugin.save_recording(root / "calls.rec")
+        except WorkerError as error:
+            print(error)
+        print(plugin.eval("return n").value)
+    """)
+    assert printed == "the recording was lost with the worker that held it\n2\n"
 
 
 def test_ctrl_c_stops_the_call_and_no_other_engine():

@@ -2,22 +2,39 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 
 import { messageOf } from "../errors.js";
+import { abandonPromises } from "../host-functions.js";
 import { pack, unpack } from "../values.js";
 import { checkFuel } from "./account.js";
 import type { Worker } from "./worker.js";
 
 export type HostFunction = (...args: unknown[]) => unknown;
 
+const PROMISE_INSIDE = "the result holds a promise, which has no Lua form; await it first";
+
 export const serving = new AsyncLocalStorage<HostCall>();
 
 export class HostCall {
   #controller?: AbortController;
   #isAnswered = false;
+  /** The host call that made the request, if one did. */
+  readonly #outer = serving.getStore();
 
   constructor(
     readonly worker: Worker,
     readonly request: number,
+    /** The handle that the request opens, if it is an `open`. */
+    private readonly opens: unknown,
   ) {}
+
+  /** Whether an opening of that handle is waiting for the function, through any number of engines. */
+  holdsUp(handle: number): boolean {
+    return !this.#isAnswered && (this.opens === handle || (this.#outer?.holdsUp(handle) ?? false));
+  }
+
+  /** The request that is waiting for the function. What the function leaves running has none. */
+  get parent(): number | undefined {
+    return this.#isAnswered ? undefined : this.request;
+  }
 
   /** Made when it is first wanted, since most functions never ask. */
   get controller(): AbortController {
@@ -26,18 +43,28 @@ export class HostCall {
 
   /** Runs the function, and gives Lua its result, or an error if it throws or rejects. */
   async serve(body: HostFunction, args: Uint8Array): Promise<void> {
+    let result: unknown;
     try {
-      const result = await serving.run(this, body, ...(unpack(args) as unknown[]));
+      const returned = serving.run(this, body, ...(unpack(args) as unknown[]));
+      // A plain result is answered at once, before anything that the function scheduled can run.
+      result = isThenable(returned) ? await returned : returned;
       this.worker.send(this.request, { type: "return" }, pack(result));
     } catch (thrown) {
-      this.worker.send(this.request, { type: "raise", message: describe(thrown) });
+      const message = abandonPromises(result) ? PROMISE_INSIDE : describe(thrown);
+      this.worker.send(this.request, { type: "raise", message });
     }
     this.#isAnswered = true;
   }
 
   abandon(): void {
-    if (!this.#isAnswered) this.controller.abort();
+    if (this.#isAnswered) return;
+    this.#isAnswered = true;
+    this.controller.abort();
   }
+}
+
+export function isThenable(value: unknown): value is PromiseLike<unknown> {
+  return typeof (value as Partial<PromiseLike<unknown>> | null | undefined)?.then === "function";
 }
 
 /** Anything can be thrown, and not everything can be made text. */

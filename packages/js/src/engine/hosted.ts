@@ -1,11 +1,14 @@
 import { resolve } from "node:path";
 
+import { errorFor } from "../errors.js";
+import { refuseOpaque } from "../options.js";
 import { pack } from "../values.js";
 import { exchange, type Request } from "./exchange.js";
 import type { Message } from "./frames.js";
-import { bytesOf, pathOf, refuseUnknown, split } from "./options.js";
+import { serving } from "./host-call.js";
+import { bytesOf, isAbortable, pathOf, refuseUnknown, signalOf, split } from "./options.js";
 import type { Abortable, Callbacks, EngineOptions, PluginOptions, RunOptions } from "./options.js";
-import type { EngineRun } from "./report.js";
+import { WorkerError, type EngineRun } from "./report.js";
 import { handles, newId, NO_REQUEST, Worker } from "./worker.js";
 
 /** What engines and plugins share. */
@@ -15,6 +18,8 @@ export abstract class Hosted {
   #settings: Message;
   /** The worker in which it is open. */
   #worker?: Worker;
+  /** The worker that was last asked to open it, and may still be doing so. */
+  #asked?: Worker;
   /** The end of the latest opening. They take turns. */
   #turn: Promise<unknown> = Promise.resolve();
   #isClosed = false;
@@ -45,31 +50,35 @@ export abstract class Hosted {
   /**
    * Calls a function that was loaded, or a global one, and gives its first result.
    *
-   * A last argument of `{ signal }`, with an `AbortSignal`, is not passed on: it can stop the call.
+   * A last argument of `{ signal }`, with an `AbortSignal` or `undefined`, is not passed on: it can stop the call.
    */
   call(name: string, ...args: unknown[]): Promise<EngineRun> {
     return this.#perform(() => {
-      const last = args.at(-1) as Abortable | undefined;
-      const { signal, ...rest } = last?.signal instanceof AbortSignal ? (args.pop() as Abortable) : ({} as Abortable);
-      refuseUnknown(rest);
+      const signal = isAbortable(args.at(-1)) ? signalOf(args.pop() as Abortable) : undefined;
       return { message: { type: "call", handle: this.#handle, name }, value: pack(args), signal };
     });
   }
 
   /** Calls the `ext.on` handler of one of `events`. With no handler the result is `null`. */
-  dispatch(name: string, payload?: unknown, { signal }: Abortable = {}): Promise<EngineRun> {
-    return this.#perform(() => ({ message: { type: "dispatch", handle: this.#handle, name }, value: pack(payload), signal }));
+  dispatch(name: string, payload?: unknown, options: Abortable = {}): Promise<EngineRun> {
+    const message = { type: "dispatch", handle: this.#handle, name };
+    return this.#perform(() => ({ message, value: pack(payload), signal: signalOf(options) }));
   }
 
   /** Writes the calls so far to a file for `airsl-wasm replay`. It needs `record: true`. */
   async saveRecording(path: string | URL): Promise<void> {
+    this.#checkOpen();
+    // To open it again would write an empty recording.
+    if (this.#worker?.ended) {
+      throw new WorkerError({ kind: "worker", message: "the recording was lost with the worker that held it", stdout: "", stderr: "" });
+    }
     await this.#perform(() => ({ message: { type: "save", handle: this.#handle, path: resolve(pathOf(path)) } }));
   }
 
   /** Stops its calls, and lets go of its memory and open files. */
   close(): void {
     this.#isClosed = true;
-    this.#worker?.send(NO_REQUEST, { type: "close", handle: this.#handle });
+    this.#asked?.send(NO_REQUEST, { type: "close", handle: this.#handle });
   }
 
   /** Opens it anew, with these changes to a plugin's code. */
@@ -84,13 +93,17 @@ export abstract class Hosted {
     this.#checkOpen();
     const worker = Worker.current();
     const message = { ...settings, account: this.#callbacks.books?.join(worker) };
-    const run = await exchange(worker, this.#callbacks, { message, signal });
-    [this.#worker, this.#settings] = [worker, settings];
-    if (this.#isClosed) this.close();
-    return run;
+    this.#asked = worker;
+    const onSuccess = () => ([this.#worker, this.#settings] = [worker, settings]);
+    return exchange(worker, this.#callbacks, { message, signal, onSuccess });
   }
 
   #inTurn<T>(work: () => Promise<T>): Promise<T> {
+    if (serving.getStore()?.holdsUp(this.#handle)) {
+      // It would wait for its own turn, and the worker would never hear of it.
+      const message = "the engine is already running the script that made this call";
+      return Promise.reject(errorFor({ kind: "reentry", message, stdout: "", stderr: "" }));
+    }
     const done = this.#turn.then(work);
     this.#turn = done.catch(() => undefined);
     return done;
@@ -111,6 +124,7 @@ export abstract class Hosted {
   }
 
   #script(type: string, source: string | Uint8Array, options: RunOptions = {}): Request {
+    refuseOpaque("the options", options);
     const { name, args, stdin = "", signal, ...rest } = options;
     refuseUnknown(rest);
     const script = { source: bytesOf("source", source), name, args, stdin: bytesOf("stdin", stdin) };
@@ -152,7 +166,7 @@ export class Plugin extends Hosted {
    *
    * If that fails, the old version keeps serving. Calls under way finish on the old one.
    */
-  async reload(source?: string | Uint8Array, { signal }: Abortable = {}): Promise<EngineRun> {
-    return this.open(source === undefined ? undefined : { source: bytesOf("source", source) }, signal);
+  async reload(source?: string | Uint8Array, options: Abortable = {}): Promise<EngineRun> {
+    return this.open(source === undefined ? undefined : { source: bytesOf("source", source) }, signalOf(options));
   }
 }

@@ -1,6 +1,6 @@
 import { fileURLToPath } from "node:url";
 
-import type { HostModules, ScriptOptions } from "../options.js";
+import { refuseOpaque, refuseOpaqueModules, type HostModules, type ScriptOptions } from "../options.js";
 import { booksOf, FuelAccount, type Books } from "./account.js";
 import type { Message } from "./frames.js";
 import type { HostFunction } from "./host-call.js";
@@ -42,9 +42,9 @@ export interface EngineOptions {
   account?: FuelAccount;
   /** Whether `null` arrives as `json.null`. */
   keepNulls?: boolean;
-  /** Gets output as it is written. If it throws, the call is stopped. */
+  /** Gets output as it is written. It may be async. If it throws, the call is stopped. */
   onOutput?: (stream: "stdout" | "stderr", text: string) => unknown;
-  /** Gets each use of authority. If it throws, the call is stopped. */
+  /** Gets each use of authority. It may be async. If it throws, the call is stopped. */
   audit?: (record: AuditRecord) => unknown;
   /** Whether to keep what `saveRecording` needs. */
   record?: boolean;
@@ -81,12 +81,65 @@ export function refuseUnknown(rest: object): void {
   if (name !== undefined) throw new TypeError(`unknown option \`${name}\``);
 }
 
+/** Whether the last argument of `call` is meant for this side, and not for Lua. */
+export function isAbortable(last: unknown): boolean {
+  if (typeof last !== "object" || last === null || !("signal" in last)) return false;
+  return last.signal instanceof AbortSignal || (last.signal === undefined && Object.keys(last).length === 1);
+}
+
+export function signalOf(options: Abortable): AbortSignal | undefined {
+  refuseOpaque("the options", options);
+  const { signal, ...rest } = options;
+  refuseUnknown(rest);
+  return signal;
+}
+
+type Form = [description: string, fits: (value: unknown) => boolean];
+
+const isText = (value: unknown) => typeof value === "string";
+const isPath = (value: unknown) => isText(value) || value instanceof URL;
+const isRecord = (value: unknown): value is object => typeof value === "object" && value !== null && !Array.isArray(value);
+const FLAG: Form = ["true or false", (value) => typeof value === "boolean"];
+const CALLBACK: Form = ["a function", (value) => typeof value === "function"];
+
+const FORMS: Record<keyof EngineOptions, Form> = {
+  policy: ["a preset's name, a path, or an object shaped like a policy file", (value) => isText(value) || isRecord(value)],
+  tenant: ["a string", isText],
+  policyDir: ["a path", isPath],
+  ceiling: ["a path", isPath],
+  variables: ["an object of strings", (value) => isRecord(value) && Object.values(value).every(isText)],
+  functions: ["an object of modules", isRecord],
+  events: ["an array of strings", (value) => Array.isArray(value) && value.every(isText)],
+  libraries: ["an array of paths", (value) => Array.isArray(value) && value.every(isPath)],
+  account: ["a FuelAccount", (value) => value instanceof FuelAccount],
+  keepNulls: FLAG,
+  onOutput: CALLBACK,
+  audit: CALLBACK,
+  record: FLAG,
+};
+
+function check(options: EngineOptions): void {
+  refuseOpaque("the options", options);
+  for (const [name, [description, fits]] of Object.entries(FORMS)) {
+    const value = options[name as keyof EngineOptions];
+    if (value !== undefined && !fits(value)) throw new TypeError(`${name} must be ${description}`);
+  }
+  refuseOpaque("variables", options.variables);
+  refuseOpaqueModules(options.functions ?? {});
+  const places = new Map<unknown, string>([[pathOf(options.policy), "policy"]]);
+  for (const [value, place] of places) {
+    refuseOpaque(place, value);
+    if (typeof value !== "object" || value === null) continue;
+    for (const [key, item] of Object.entries(value)) places.set(item, `${place}.${key}`);
+  }
+}
+
 /** Parts the options into the `open` message and what stays here. */
 export function split(options: EngineOptions): [Message, Callbacks] {
+  check(options);
   const { policy, tenant, policyDir, ceiling, variables, events, libraries, keepNulls, record, ...here } = options;
   const { functions: modules = {}, account, onOutput, audit, ...rest } = here;
   refuseUnknown(rest);
-  if (account !== undefined && !(account instanceof FuelAccount)) throw new TypeError("account must be a FuelAccount");
   const functions = flatten(modules);
   // A copy, so that a new worker gets the settings as they were given.
   const settings = structuredClone({
