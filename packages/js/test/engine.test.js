@@ -228,11 +228,11 @@ test("an event refuses what JSON would change", async () => {
   const source = "airsstack.ext.on('e', function(value) return value == 'bytes' and { a = '\\xff' } or value end)";
   const plugin = await Plugin.create({ source, events: ["e"] });
   const cases = [
-    [{ a: new Map().set(1, "a").set("1", "b") }, /two keys would both become `1` at `a`/],
-    [{ a: Uint8Array.of(255) }, /payload.*not UTF-8 at `a`/],
-    ["bytes", /not UTF-8 at `a`/],
+    [{ a: new Map().set(1, "a").set("1", "b") }, /two keys would both become `1` at `a`/, "conversion"],
+    [{ a: Uint8Array.of(255) }, /payload.*not UTF-8 at `a`/, "conversion"],
+    ["bytes", /not UTF-8 at `a`/, "runtime"],
   ];
-  for (const [payload, message] of cases) await assert.rejects(plugin.dispatch("e", payload), { kind: "conversion", message });
+  for (const [payload, message, kind] of cases) await assert.rejects(plugin.dispatch("e", payload), { kind, message });
 });
 
 test("async callbacks are awaited in order before the call ends", async () => {

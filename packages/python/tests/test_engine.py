@@ -316,7 +316,7 @@ def test_a_path_names_a_file_and_never_a_preset(tmp_path, monkeypatch):
 )
 def test_an_event_refuses_what_json_would_change(payload, result, message):
     plugin = Plugin(f"airsstack.ext.on('e', function() return {result} end)", events=["e"])
-    with pytest.raises(ConversionError, match=message):
+    with pytest.raises(ConversionError if payload else LuaRuntimeError, match=message):
         plugin.dispatch("e", payload)
 
 
