@@ -1,6 +1,6 @@
 //! `airsl-wasm serve` under load from `wrk`, which shares its cores.
 //!
-//! Name `throughput`, `many`, `fairness` or `soak` to run only those. `--quick` shrinks each tenfold.
+//! `cargo bench --bench service -- --help` lists its parts and settings.
 
 mod server;
 
@@ -8,6 +8,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use airsl_wasm::{Engine, Lifetime, Plugin, Policy, Script};
+use clap::{Parser, ValueEnum};
 use serde_json::{Value, json};
 
 use self::server::Server;
@@ -36,28 +37,46 @@ fn row(measure: &str, result: String, aim: &str) {
     println!("| {measure} | {result} | {aim} |");
 }
 
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Part {
+    Throughput,
+    Many,
+    Fairness,
+    Soak,
+}
+
+#[derive(Parser)]
+struct Args {
+    /// The parts to run [default: all]
+    parts: Vec<Part>,
+    /// How long the soak lasts [default: 600]
+    #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u64).range(1..))]
+    soak_seconds: Option<u64>,
+    /// Shrink each part tenfold
+    #[arg(long)]
+    quick: bool,
+    /// `cargo bench` passes this, and `cargo test` gets a quick run without it
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
 fn main() {
-    let args: Vec<_> = std::env::args().skip(1).collect();
-    let shrink = if args.iter().any(|arg| arg == "--quick") {
-        10
-    } else {
-        1
-    };
-    let named: Vec<_> = args.iter().filter(|arg| !arg.starts_with('-')).collect();
-    let is_wanted = |name: &str| named.is_empty() || named.iter().any(|arg| *arg == name);
+    let args = Args::parse();
+    let shrink = if args.quick || !args.bench { 10 } else { 1 };
+    let is_wanted = |part| args.parts.is_empty() || args.parts.contains(&part);
     let seconds = |seconds: u64| Duration::from_secs(seconds / shrink);
     println!("| Measure | Result | Aim |\n|---|---|---|");
-    if is_wanted("throughput") {
+    if is_wanted(Part::Throughput) {
         throughput(seconds(10));
     }
-    if is_wanted("many") {
+    if is_wanted(Part::Many) {
         many_plugins(1000 / shrink as usize, seconds(30));
     }
-    if is_wanted("fairness") {
+    if is_wanted(Part::Fairness) {
         fairness(seconds(20));
     }
-    if is_wanted("soak") {
-        soak(seconds(600));
+    if is_wanted(Part::Soak) {
+        soak(args.soak_seconds.map_or(seconds(600), Duration::from_secs));
     }
 }
 
@@ -104,23 +123,13 @@ fn throughput(turn: Duration) {
 }
 
 fn many_plugins(tenants: usize, time: Duration) {
-    const UPLOADERS: usize = 4;
     let server = Server::start(tenants);
-    thread::scope(|scope| {
-        for first in 0..UPLOADERS {
-            let mut client = server.client();
-            scope.spawn(move || {
-                for number in (first..tenants * PLUGINS_EACH).step_by(UPLOADERS) {
-                    let path = format!(
-                        "/v1/tenants/t{}/plugins/p{}",
-                        number % tenants,
-                        number / tenants
-                    );
-                    client.ok("PUT", &path, pricing());
-                }
-            });
-        }
-    });
+    let mut client = server.client();
+    for tenant in 0..tenants {
+        let path = format!("/v1/tenants/t{tenant}/plugins/p0");
+        client.ok("PUT", &path, pricing());
+    }
+    assert_eq!(server.copy_plugins(PLUGINS_EACH), tenants * PLUGINS_EACH);
     let [body, tenant_count, each] = [
         call().to_string(),
         tenants.to_string(),
@@ -176,7 +185,7 @@ fn fairness(time: Duration) {
         let load = thread::scope(|scope| {
             let flood = [&spin, "/v1/tenants/t1/run"];
             let (server, flooder) = (&server, &flooder);
-            scope.spawn(move || {
+            let flood = scope.spawn(move || {
                 server.wrk(
                     Some(flooder),
                     connections,
@@ -185,6 +194,7 @@ fn fairness(time: Duration) {
                 )
             });
             while server.metric("calls_running") < 16.0 {
+                assert!(!flood.is_finished(), "the flood did not fill its places");
                 thread::sleep(Duration::from_millis(10));
             }
             server.wrk(
@@ -194,7 +204,7 @@ fn fairness(time: Duration) {
                 &[&call().to_string(), "/v1/tenants/t0/plugins/p/call"],
             )
         });
-        assert_eq!(load.failures, 0.0, "{load:?}");
+        assert!(load.failures == 0.0 && load.per_second > 0.0, "{load:?}");
         let measure =
             format!("A quiet tenant's 99th percentile while another floods with {measure}");
         row(&measure, format!("{:.1} ms", load.p99_ms), "20 ms");

@@ -111,6 +111,29 @@ impl Server {
         made["token"].as_str().unwrap().into()
     }
 
+    /// Copies each tenant's one plugin to `p1` and onwards until it has `each`, and gives the total.
+    ///
+    /// It writes to the store itself, since uploading each would wait for the disk.
+    pub fn copy_plugins(&self, each: usize) -> usize {
+        let store = rusqlite::Connection::open(self.directory.path().join("service.db")).unwrap();
+        let copy = |table: &str, columns: &str| {
+            let statement = format!(
+                "WITH RECURSIVE copies(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM copies WHERE n + 1 < {each})
+                 INSERT INTO {table} SELECT tenant, 'p' || n, {columns} FROM {table}, copies"
+            );
+            store.execute(&statement, []).unwrap();
+        };
+        copy(
+            "airsl_versions",
+            "version, created, bytes, lifetime, files, replaced",
+        );
+        copy("airsl_plugins", "version, revision");
+        let count = "SELECT count(*) FROM airsl_plugins";
+        store
+            .query_row(count, [], |row| row.get::<_, i64>(0))
+            .unwrap() as usize
+    }
+
     /// `VmRSS` or `VmHWM`, from Linux's `/proc`.
     pub fn memory_mib(&self, field: &str) -> f64 {
         let status =

@@ -4,5 +4,6 @@
     reason = "which of these are used depends on the features"
 )]
 
+pub(crate) use crate::base::paths::resolve_root;
 pub(crate) use crate::base::{lock, reactor, tls};
 pub(crate) use crate::store::database;

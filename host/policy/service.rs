@@ -84,3 +84,16 @@ impl Share {
         matches!(self, Self::Queue | Self::Plugins)
     }
 }
+
+#[cfg(feature = "service")]
+impl super::Policy {
+    /// Whether the two differ in nothing but their `[service]` keys, which no script can notice.
+    pub(crate) fn runs_like(&self, other: &Self) -> bool {
+        let service = other.service;
+        *other
+            == Self {
+                service,
+                ..self.clone()
+            }
+    }
+}

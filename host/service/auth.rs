@@ -78,6 +78,7 @@ impl State {
         }
         let known = lock(&self.tokens.known).get(&hash).cloned();
         match known {
+            Some((tenant, _)) if !tenant.exists() => return Err(Refusal::unauthorized()),
             Some((tenant, stamp)) if self.freshness.holds(&tenant, stamp) => {
                 return Ok(Caller::Tenant(tenant));
             }
@@ -90,7 +91,7 @@ impl State {
         let owner = self.store.tenant_of_token(hash).await?;
         let tenant = owner.and_then(|name| self.tenants.get(&name));
         let mut known = lock(&self.tokens.known);
-        let Some(tenant) = tenant else {
+        let Some(tenant) = tenant.filter(|tenant| tenant.exists()) else {
             known.remove(&hash);
             return Err(Refusal::unauthorized());
         };

@@ -91,9 +91,10 @@ impl State {
     /// The metrics in the OpenMetrics text format.
     pub fn scrape(&self) -> Result<String, std::fmt::Error> {
         let (metrics, tenants) = (&self.metrics, self.tenants.all());
-        let served = tenants.values().filter_map(|tenant| tenant.terms().ok());
-        let loads: Vec<_> = served.map(|terms| terms.admission.load()).collect();
-        metrics.tenants.set(loads.len() as i64);
+        let served = tenants.values().filter(|tenant| tenant.terms().is_ok());
+        metrics.tenants.set(served.count() as i64);
+        let loads = tenants.values().map(|tenant| tenant.admission.load());
+        let loads: Vec<_> = loads.collect();
         metrics
             .running
             .set(loads.iter().map(|load| load.0 as i64).sum());

@@ -7,11 +7,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 pub use self::purse::{Purse, Supply};
 use super::State;
-use super::store::{Fault, Statement};
+use super::store::{Fault, LOAD, Statement, Tally};
 use super::tenants::Tenant;
 
 /// The time between two statements, and so about the most that a crash leaves unbilled.
@@ -21,6 +21,8 @@ const PATIENCE: Duration = Duration::from_millis(2500);
 const RETRY: Duration = Duration::from_millis(50);
 /// How long a replica may be silent before the others end its leases.
 const LEASE_EXPIRY: Duration = Duration::from_secs(10);
+/// How long a service that is stopping tries to enter its last bill.
+const CLOSING_PATIENCE: Duration = Duration::from_secs(10);
 
 pub struct Ledger {
     replica: String,
@@ -137,8 +139,55 @@ impl State {
     }
 
     /// Enters the last statement, once no call runs, and gives back every lease.
+    ///
+    /// It fails only if something is left unbilled, and then logs what.
     pub async fn close_ledger(&self) -> Result<(), Fault> {
-        self.settle().await?;
-        self.store.retire(self.ledger.replica.clone()).await
+        let mut fault = Fault::unavailable("the store did not answer");
+        let attempts = async {
+            let mut has_warned = false;
+            while let Err(cause) = self.settle().await {
+                fault = cause;
+                if self.unbilled().await.is_empty() {
+                    return;
+                }
+                if !std::mem::replace(&mut has_warned, true) {
+                    tracing::warn!(%fault, "waiting for the store to take the last bill");
+                }
+                sleep(PERIOD).await;
+            }
+            // Leases that are not given back are ended by another replica, or by the next start.
+            let _ = self.store.retire(self.ledger.replica.clone()).await;
+        };
+        let _ = timeout(CLOSING_PATIENCE, attempts).await;
+        let unbilled = self.unbilled().await;
+        for (tenant, Tally { count: calls, fuel }) in &unbilled {
+            tracing::error!(tenant, calls, fuel, "this was not billed");
+        }
+        if unbilled.is_empty() {
+            Ok(())
+        } else {
+            Err(fault)
+        }
+    }
+
+    /// The calls and fuel that the store has not acknowledged, by tenant.
+    async fn unbilled(&self) -> BTreeMap<String, Tally> {
+        let mut totals = BTreeMap::<_, Tally>::new();
+        let mut add = |tenant: &str, entry: &str, tally: Tally| {
+            let total = totals.entry(tenant.to_owned()).or_default();
+            total.count += if entry == LOAD { 0 } else { tally.count };
+            total.fuel += tally.fuel;
+        };
+        if let Some((statement, _)) = &self.ledger.outbox.lock().await.unanswered {
+            for (key, tally) in &statement.usage {
+                add(&key.tenant, &key.entry, *tally);
+            }
+        }
+        for (name, tenant) in self.tenants.all().iter() {
+            for (entry, tally) in tenant.purse.unreported() {
+                add(name, &entry, tally);
+            }
+        }
+        totals
     }
 }

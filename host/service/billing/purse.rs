@@ -108,6 +108,15 @@ impl Purse {
         lock(&self.book).wants_more = true;
     }
 
+    /// The usage that is in no statement yet, each part with its entry.
+    pub(super) fn unreported(&self) -> Vec<(String, Tally)> {
+        let book = lock(&self.book);
+        let parts = book.usage.iter();
+        parts
+            .map(|((.., entry), tally)| (entry.clone(), *tally))
+            .collect()
+    }
+
     /// Hands over the usage, and says what this replica claims of the account, if anything.
     pub(super) fn report(
         &self,

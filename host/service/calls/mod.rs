@@ -22,7 +22,7 @@ use super::State;
 use super::billing::Supply;
 use super::http::Refusal;
 use super::store::{Tally, UNFINISHED};
-use super::tenants::{CALL, Seat, Tenant, Terms};
+use super::tenants::{CALL, Seat, Tenant, Terms, in_time};
 use crate::replay::Recorder;
 use crate::{Call, CancelToken, EngineBuilder, FuelGauge, Run};
 
@@ -95,10 +95,11 @@ impl Job {
         plugin: Option<&str>,
     ) -> Result<Self, Refusal> {
         let taken = state.scheduler.taken.token();
-        let seat = tenant.terms()?.admission.seat().await?;
-        let room = Arc::clone(&state.scheduler.room).acquire_owned().await;
+        tenant.terms()?;
+        let seat = tenant.admission.seat().await?;
+        let room = state.scheduler.room().await?;
         let mut job = Self {
-            _seat: (seat, room.map_err(Refusal::internal)?, taken),
+            _seat: (seat, room, taken),
             has_account: state.has_account(tenant).await?,
             terms: tenant.terms()?,
             state: Arc::clone(state),
@@ -128,10 +129,27 @@ impl Job {
                     ));
                 }
                 0 => return Err(Refusal::account_empty()),
-                _ => {}
+                _ => job.terms = tenant.terms()?,
             }
         }
         Ok(job)
+    }
+
+    /// Waits for `turn`, unless that takes too long or the job is cancelled.
+    pub fn wait_for<T, F: Future<Output = T>>(
+        &self,
+        turn: F,
+    ) -> impl Future<Output = Result<T, Refusal>> + use<T, F> {
+        let cancel = self.cancel.clone();
+        async move {
+            tokio::select! {
+                biased;
+                turn = in_time(turn) => turn,
+                () = cancel.cancelled() => {
+                    Err(Refusal::unavailable("cancelled", "the call was cancelled"))
+                }
+            }
+        }
     }
 
     fn needs_lease(&self) -> bool {
@@ -164,12 +182,12 @@ impl Job {
         }
     }
 
-    /// Drives `run`, and bills its fuel as it goes, less the first `free`.
+    /// Drives `run`, and bills its fuel as it goes. The first `deferred` is billed only with the job.
     ///
     /// A running call yields often. Each time, this can renew the lease before letting it go on.
-    pub async fn meter<T>(&mut self, free: u64, run: impl Future<Output = Run<T>>) -> Run<T> {
+    pub async fn meter<T>(&mut self, deferred: u64, run: impl Future<Output = Run<T>>) -> Run<T> {
         let (mut run, before) = (pin!(run), self.owed);
-        let due = |burnt: u64| before + burnt.saturating_sub(free);
+        let due = |burnt: u64| before + burnt.saturating_sub(deferred);
         let run = loop {
             let mut has_just_leased = true;
             let ended = poll_fn(|context| {
@@ -187,11 +205,16 @@ impl Job {
                 None => self.renew_lease().await,
             }
         };
-        self.owed = due(run.usage.fuel);
-        if self.has_account {
-            self.tenant.purse.account.refill(run.usage.fuel.min(free));
-        }
+        self.owed = before + run.usage.fuel;
         run
+    }
+
+    /// Gives back `fuel` that the last run burnt, and that [`meter`](Self::meter) deferred.
+    pub fn waive(&mut self, fuel: u64) {
+        self.owed -= fuel;
+        if self.has_account {
+            self.tenant.purse.account.refill(fuel);
+        }
     }
 
     async fn renew_lease(&mut self) {

@@ -10,21 +10,24 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, LazyLock};
 use std::task::{Context, Poll};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use tokio::runtime::Handle;
-use tokio::sync::Semaphore;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::CancelToken;
+use crate::service::http::Refusal;
 
 /// Running at once, over all tenants.
 pub const MOST_CALLS: u32 = 1024;
+/// A replica that is full says so soon, since another may have room.
+const LONGEST_WAIT_FOR_ROOM: Duration = Duration::from_secs(5);
 const SHARE_MICROSECONDS: u64 = 1000;
 
 pub struct Scheduler {
-    pub(super) room: Arc<Semaphore>,
+    room: Arc<Semaphore>,
     /// Holds a token for each call that has been taken, whether it waits or runs.
     pub(super) taken: TaskTracker,
     pub(super) abort: CancellationToken,
@@ -36,6 +39,15 @@ impl Scheduler {
             room: Semaphore::new(MOST_CALLS as usize).into(),
             taken: TaskTracker::new(),
             abort: CancellationToken::new(),
+        }
+    }
+
+    /// Waits for a place among the calls that run.
+    pub(super) async fn room(&self) -> Result<OwnedSemaphorePermit, Refusal> {
+        let place = Arc::clone(&self.room).acquire_owned();
+        match tokio::time::timeout(LONGEST_WAIT_FOR_ROOM, place).await {
+            Ok(place) => place.map_err(Refusal::internal),
+            Err(_) => Err(Refusal::busy("the service is running all the calls it can")),
         }
     }
 

@@ -114,7 +114,7 @@ impl Api {
             let caller = caller(&state, &head.headers).await?;
             let place = Path::<Place>::from_request_parts(&mut head, &()).await;
             let Path(place) = place.map_err(|_| Refusal::not_found("route"))?;
-            let tenant = authorize(&state, caller, access, &place.tenant)?;
+            let tenant = authorize(&state, caller, access, &place.tenant, has_body).await?;
             let mut holding = Holding::new(&tenant.request_bytes);
             let input = if has_body {
                 holding.read(body, state.settings.max_body_bytes).await?
@@ -213,14 +213,20 @@ fn require(caller: &Caller, access: Access) -> Result<(), Refusal> {
     }
 }
 
-fn authorize(
+async fn authorize(
     state: &State,
     caller: Caller,
     access: Access,
     name: &str,
+    has_body: bool,
 ) -> Result<Arc<Tenant>, Refusal> {
     require(&caller, access)?;
     let tenant = match caller {
+        // What a removed tenant has left can be read and deleted, but not added to.
+        Caller::Operator if !has_body => {
+            let tenant = state.tenant_on_record(name).await?;
+            return tenant.ok_or_else(|| Refusal::not_found("tenant"));
+        }
         Caller::Operator => state.tenants.get(name),
         Caller::Tenant(own) if own.name == name => Some(own),
         // Nothing is looked up, so neither the answer nor its timing says whether that tenant exists.

@@ -5,7 +5,9 @@ mod body;
 mod listener;
 mod openapi;
 mod refusal;
+mod size;
 
 pub use self::api::{Access, Api, Context, Nothing, Operation, Reply};
 pub use self::listener::Listener;
 pub use self::refusal::{Problem, Refusal};
+pub use self::size::fits;

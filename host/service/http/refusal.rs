@@ -8,11 +8,12 @@ use axum::response::{IntoResponse, Response};
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::size::{MOST_ERROR_BYTES, cut, fits};
 use crate::Error;
 use crate::service::calls::Ran;
 use crate::service::store::Fault;
 
-/// What went wrong.
+/// What went wrong. Each text is cut to 64 KiB, and a larger `value` is left out.
 #[derive(Debug, Default, Serialize, JsonSchema)]
 pub struct Problem {
     /// For a script: `syntax`, `runtime`, `denied`, `exit`, or the limit that it reached.
@@ -38,11 +39,13 @@ impl From<&Error> for Problem {
             .and_then(|_| serde_json::to_value(&report).ok());
         Self {
             kind: report.kind,
-            message: report.message,
-            traceback: Some(report.traceback).filter(|lines| !lines.is_empty()),
-            file: report.file,
+            message: cut(&report.message),
+            traceback: Some(cut(&report.traceback)).filter(|lines| !lines.is_empty()),
+            file: report.file.as_deref().map(cut),
             line: report.line,
-            value: as_json.map(|mut report| report["value"].take()),
+            value: as_json
+                .map(|mut report| report["value"].take())
+                .filter(|value| fits(value, MOST_ERROR_BYTES as u64)),
         }
     }
 }

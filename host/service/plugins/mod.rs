@@ -5,6 +5,7 @@ mod cache;
 use std::sync::Arc;
 
 use serde_json::Value;
+use tokio::sync::OwnedMutexGuard;
 
 use self::cache::Loaded;
 pub use self::cache::{Cache, MOST_STATEFUL};
@@ -16,11 +17,11 @@ use crate::replay::Recorder;
 use crate::{Call, Plugin, Run};
 
 /// A plugin that is not in memory is loaded again, which its tenant did not ask for. That is free up
-/// to this much fuel. Past it the call pays, or a tenant could compute for nothing.
+/// to this much fuel, if it loads and can be kept. Otherwise a tenant could compute for nothing.
 const FREE_RELOAD_FUEL: u64 = 10_000_000;
 
 impl Job {
-    async fn load(&mut self, source: &Source, free: u64) -> Run<Plugin> {
+    async fn load(&mut self, source: &Source, deferred: u64) -> Run<Plugin> {
         // A stateful call could be replayed only after every call before it.
         let builder = self.builder(source.lifetime == Lifetime::Isolated);
         let tenancy = Tenancy::new(builder).var("TENANT", &self.tenant.name);
@@ -31,7 +32,7 @@ impl Job {
             Lifetime::Stateful => crate::Lifetime::Stateful,
         };
         let (code, harness) = (Code::Files(source.files.clone()), self.harness());
-        self.meter(free, tenancy.load_with(&code, lifetime, harness))
+        self.meter(deferred, tenancy.load_with(&code, lifetime, harness))
             .await
     }
 
@@ -43,6 +44,7 @@ impl Job {
             lifetime: source.lifetime,
             source_bytes: source.bytes(),
             recorder: self.recorder.clone(),
+            turn: Arc::default(),
         })
     }
 
@@ -85,7 +87,7 @@ impl Job {
     /// Asks the store which version serves, and loads that unless it is in memory.
     async fn fetch(&mut self, key: &PluginKey) -> Result<Arc<Loaded>, Refusal> {
         let (state, tenant) = (Arc::clone(&self.state), Arc::clone(&self.tenant));
-        let _turn = tenant.plugin_turns.take(&key.name).await;
+        let _turn = self.wait_for(tenant.plugin_turns.take(&key.name)).await?;
         // A call that waited here must not put back a plugin of terms that have since been replaced.
         self.terms = tenant.terms()?;
         let stamp = state.freshness.stamp();
@@ -105,16 +107,52 @@ impl Job {
                 let (current, source) = stored.ok_or_else(|| Refusal::not_found("plugin"))?;
                 state.metrics.cold_loads.inc();
                 let run = self.load(&source, FREE_RELOAD_FUEL).await;
+                let free = run.usage.fuel.min(FREE_RELOAD_FUEL);
                 let plugin = match run.result {
                     Ok(plugin) => plugin,
                     Err(_) => self.conclude(Purpose::Call, run).await?.0,
                 };
-                self.loaded(plugin, &source, current)
+                let loaded = self.loaded(plugin, &source, current);
+                if state.plugins.can_hold(&loaded) {
+                    self.waive(free);
+                }
+                loaded
             }
         };
         let evicted = state.plugins.insert(key, Arc::clone(&loaded), stamp);
         state.metrics.evictions.inc_by(evicted as u64);
         Ok(loaded)
+    }
+
+    async fn serving(&mut self, key: &PluginKey) -> Result<Arc<Loaded>, Refusal> {
+        match self.cached(key) {
+            Some((loaded, true)) => Ok(loaded),
+            // Boxed, so that the rare case does not enlarge every call's future.
+            _ => Box::pin(self.fetch(key)).await,
+        }
+    }
+
+    /// The version that serves and, if that is stateful, the turn to call it.
+    async fn take_turn(
+        &mut self,
+        key: &PluginKey,
+    ) -> Result<(Arc<Loaded>, Option<OwnedMutexGuard<()>>), Refusal> {
+        let mut loaded = self.serving(key).await?;
+        while loaded.is_stateful() {
+            let queue = Arc::clone(&loaded.turn);
+            if let Ok(turn) = Arc::clone(&queue).try_lock_owned() {
+                return Ok((loaded, Some(turn)));
+            }
+            drop(loaded);
+            let turn = Box::pin(self.wait_for(Arc::clone(&queue).lock_owned())).await?;
+            // The policy or the version may have changed during the wait.
+            self.terms = self.tenant.terms()?;
+            loaded = self.serving(key).await?;
+            if Arc::ptr_eq(&loaded.turn, &queue) {
+                return Ok((loaded, Some(turn)));
+            }
+        }
+        Ok((loaded, None))
     }
 
     /// Makes a call to the version that serves.
@@ -123,18 +161,14 @@ impl Job {
         key: &PluginKey,
         call: Call<Value>,
     ) -> Result<Run<Value>, Refusal> {
-        let loaded = match self.cached(key) {
-            Some((loaded, true)) => loaded,
-            // Boxed, so that the rare case does not enlarge every call's future.
-            _ => Box::pin(self.fetch(key)).await?,
-        };
+        let (loaded, _turn) = self.take_turn(key).await?;
         let mut call = self.harness()(call);
         self.recorder = loaded.recorder.as_ref().map(Recorder::branch);
         if let Some(recorder) = &self.recorder {
             call = call.with_recorder(recorder);
         }
         let run = self.meter(0, loaded.plugin.run_async(call)).await;
-        if loaded.lifetime == Lifetime::Stateful {
+        if loaded.is_stateful() {
             let evicted = self.state.plugins.weigh(key);
             self.state.metrics.evictions.inc_by(evicted as u64);
         }

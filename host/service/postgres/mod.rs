@@ -15,6 +15,8 @@ use tokio_postgres::{Config, NoTls, Row};
 use self::encryption::Encryption;
 pub use self::kv::PostgresStore;
 
+/// Holds the password, if the URL has none.
+pub const PASSWORD_VARIABLE: &str = "PGPASSWORD";
 const CONNECTIONS: usize = 8;
 /// How long the server has to take a connection, or to answer.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -69,7 +71,7 @@ impl Pool {
     pub fn new(url: &str, schema: Schema) -> Result<Self, Trouble> {
         let (_, rest) = url.split_once("://").unwrap_or_default();
         let mut config: Config = format!("postgres://{rest}").parse()?;
-        if let (None, Ok(password)) = (config.get_password(), std::env::var("PGPASSWORD")) {
+        if let (None, Ok(password)) = (config.get_password(), std::env::var(PASSWORD_VARIABLE)) {
             config.password(password);
         }
         let manager = match config.get_ssl_mode() {

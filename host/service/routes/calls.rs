@@ -30,7 +30,7 @@ pub fn add(api: &mut Api) {
 
 #[derive(Serialize, JsonSchema)]
 struct CallList {
-    /// Up to 100, newest first. Each text is cut to 4 KiB.
+    /// Newest first: up to 100, or as many as have 128 KiB of text. Each text is cut to 4 KiB.
     calls: Vec<ListedCall>,
 }
 

@@ -78,8 +78,8 @@ impl Time {
     }
 }
 
-/// Whether `text` can be a plugin's name or an id. Nothing else is put to the store.
-fn is_name(text: &str) -> bool {
+/// Whether `text` can be a name or an id. Nothing else is put to the store.
+pub fn is_name(text: &str) -> bool {
     text.len() <= 64
         && text.starts_with(|c: char| c.is_ascii_alphanumeric())
         && text

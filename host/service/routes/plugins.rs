@@ -79,7 +79,7 @@ struct Switched {
 }
 
 async fn put(context: Context, request: PutRequest) -> Result<Json<Switched>, Refusal> {
-    let (key, limits) = (key(&context)?, context.tenant.terms()?.policy.service());
+    let (key, limits) = (key(&context)?, context.tenant.admission.limits());
     let PutRequest { files, lifetime } = request;
     let source = Source { files, lifetime };
     if let Some(most) = limits.plugin_size().filter(|most| source.bytes() > *most) {
@@ -113,7 +113,7 @@ async fn put(context: Context, request: PutRequest) -> Result<Json<Switched>, Re
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct RollbackRequest {
-    /// Any version that is kept. Default: the one before the one that serves.
+    /// Any version that is kept. Default: the one that served when the present one was stored.
     version: Option<NonZeroU64>,
 }
 
@@ -125,11 +125,11 @@ async fn roll_back(context: Context, request: RollbackRequest) -> Result<Json<Sw
         item: name,
         ..
     } = context;
-    let current = state.store.current(key.clone()).await?;
-    let current = current.ok_or_else(|| Refusal::not_found("plugin"))?;
-    let version = request.version.map_or(current.version - 1, NonZeroU64::get);
     let shared = Arc::clone(&state);
     let switch = move |job: Job| async move {
+        let replaced = shared.store.replaced(key.clone()).await?;
+        let replaced = replaced.ok_or_else(|| Refusal::not_found("plugin"))?;
+        let version = request.version.map_or(replaced, NonZeroU64::get);
         let source = shared.store.source(key.clone(), version).await?;
         let source = source.ok_or_else(|| Refusal::not_found("version"))?;
         let commit = |key, source| shared.store.switch_version(key, version, source);

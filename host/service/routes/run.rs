@@ -8,8 +8,11 @@ use serde_json::{Value, json};
 
 use super::{RUNS_LUA, operation, plugins};
 use crate::service::calls::{Job, Purpose, Ran};
-use crate::service::http::{Api, Context, Refusal};
-use crate::{Call, Error, Run, Script, Variadic};
+use crate::service::http::{Api, Context, Refusal, fits};
+use crate::{Breach, Call, Error, Outcome, Run, Script, Variadic};
+
+/// A policy that allows little printing still allows a result of this size.
+const LEAST_RESULT_LIMIT: u64 = 1 << 20;
 
 pub fn add(api: &mut Api) {
     let summary = "Run a script once under the tenant's policy";
@@ -57,7 +60,7 @@ struct CallRequest {
 
 #[derive(Serialize, JsonSchema)]
 struct Success {
-    /// The first value that was returned.
+    /// The first value that was returned. It may be 1 MiB as JSON, or the output limit if that is more.
     result: Value,
     #[serde(flatten)]
     ran: Ran,
@@ -66,6 +69,13 @@ struct Success {
 async fn conclude(mut job: Job, mut run: Run<Value>) -> Result<Json<Success>, Refusal> {
     if matches!(run.result, Err(Error::Exit(0))) {
         run.result = Ok(Value::Null);
+    }
+    let output = run.usage.limits.output();
+    let most = output.unwrap_or(0).max(LEAST_RESULT_LIMIT);
+    if run.result.as_ref().is_ok_and(|result| !fits(result, most)) {
+        let summary = format!("the result is more than {most} bytes of JSON");
+        let breach = Breach::new(summary, String::new()).of_limit("limits.output", false);
+        (run.result, run.usage.outcome) = (Err(Error::OutputLimit(breach)), Outcome::Output);
     }
     let (result, ran) = job.conclude(Purpose::Call, run).await?;
     Ok(Json(Success { result, ran }))

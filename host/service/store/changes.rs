@@ -18,6 +18,20 @@ pub(super) fn announce(sql: &mut dyn Sql, tenant: &str) -> Result<u64, Fault> {
 }
 
 impl Store {
+    /// Whether anything was ever stored for `tenant`. A plugin or an account leaves a change.
+    pub async fn knows_tenant(&self, tenant: String) -> Result<bool, Fault> {
+        self.read(move |sql| {
+            let found = sql.row(
+                "SELECT tenant FROM airsl_changes WHERE tenant = ?1
+                 UNION ALL SELECT tenant FROM airsl_tokens WHERE tenant = ?1
+                 UNION ALL SELECT tenant FROM airsl_usage WHERE tenant = ?1 LIMIT 1",
+                values![&tenant],
+            )?;
+            Ok(found.is_some())
+        })
+        .await
+    }
+
     /// Each tenant that has changed since `revision`, with its latest revision.
     pub async fn changes_since(&self, revision: u64) -> Result<Vec<(String, u64)>, Fault> {
         self.read(move |sql| {

@@ -114,7 +114,9 @@ fn encode(source: &Source) -> Result<Vec<u8>, Fault> {
 }
 
 impl Store {
-    /// Adds a version and switches to it. The newest `kept_versions` stay.
+    /// Adds a version and switches to it.
+    ///
+    /// `kept_versions` stay: this one, then the one that it replaces, then the newest.
     pub async fn add_version(
         &self,
         key: PluginKey,
@@ -135,9 +137,12 @@ impl Store {
                 return Err(Fault::TooManyPlugins(most_plugins));
             }
             let version = latest.unwrap_or(0) + 1;
+            let serving = "SELECT version FROM airsl_plugins WHERE tenant = ?1 AND name = ?2";
+            let replaced = sql.number(serving, values![tenant, name])?.unwrap_or(0);
             let (bytes, lifetime) = (source.bytes(), source.lifetime.stored());
+            let files = encode(&source)?;
             sql.rows(
-                "INSERT INTO airsl_versions VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)",
+                "INSERT INTO airsl_versions VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)",
                 values![
                     tenant,
                     name,
@@ -145,12 +150,15 @@ impl Store {
                     now(),
                     bytes,
                     lifetime,
-                    encode(&source)?
+                    files,
+                    replaced
                 ],
             )?;
             sql.rows(
-                "DELETE FROM airsl_versions WHERE tenant = ?1 AND name = ?2 AND version <= ?3",
-                values![tenant, name, version.saturating_sub(kept_versions)],
+                "DELETE FROM airsl_versions WHERE tenant = ?1 AND name = ?2 AND version NOT IN (
+                     SELECT version FROM airsl_versions WHERE tenant = ?1 AND name = ?2
+                     ORDER BY version IN (?3, ?4) DESC, version DESC LIMIT ?5)",
+                values![tenant, name, version, replaced, kept_versions],
             )?;
             switch(sql, &key, Current { version, revision })
         })
@@ -202,6 +210,18 @@ impl Store {
                 values![&key.tenant, &key.name],
             )?;
             row.map(|mut row| read_current(&mut row)).transpose()
+        })
+        .await
+    }
+
+    /// The version that the serving one replaced, or 0. `None` if there is no such plugin.
+    pub async fn replaced(&self, key: PluginKey) -> Result<Option<u64>, Fault> {
+        self.read(move |sql| {
+            sql.number(
+                "SELECT replaced FROM airsl_plugins JOIN airsl_versions USING (tenant, name, version)
+                 WHERE tenant = ?1 AND name = ?2",
+                values![&key.tenant, &key.name],
+            )
         })
         .await
     }

@@ -16,6 +16,7 @@ CREATE TABLE airsl_versions (
     tenant TEXT NOT NULL, name TEXT NOT NULL, version BIGINT NOT NULL,
     created BIGINT NOT NULL, bytes BIGINT NOT NULL, lifetime TEXT NOT NULL,
     files BYTEA NOT NULL, -- a JSON object
+    replaced BIGINT NOT NULL, -- the version that served when this one was stored, or 0
     PRIMARY KEY (tenant, name, version)
 );
 

@@ -11,13 +11,15 @@ use std::path::PathBuf;
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex};
 
-pub use self::admission::{Admission, Seat};
+use self::admission::Admission;
+pub use self::admission::{Seat, in_time};
 pub use self::engines::CALL;
 pub use self::watcher::Watcher;
 use super::billing::Purse;
 use super::calls::{History, Pace};
 use super::freshness::{LastChange, Stamp};
 use super::http::Refusal;
+use super::routes::is_name;
 use super::turns::Turns;
 use super::{State, lock};
 use crate::{EngineBuilder, Policy};
@@ -41,6 +43,7 @@ pub struct Tenant {
     standing: Mutex<Standing>,
     has_account: Mutex<Option<(bool, Stamp)>>,
     pub last_change: LastChange,
+    pub admission: Arc<Admission>,
     pub purse: Purse,
     pub pace: Pace,
     pub history: History,
@@ -60,11 +63,11 @@ enum Standing {
 
 /// What a tenant's calls run under. A plugin is loaded again when its tenant gets new terms.
 pub struct Terms {
+    /// Its `[service]` keys may be out of date. The tenant's admission has those in force.
     pub policy: Policy,
     /// The policy files and directories that its roots would otherwise reach.
     protected: Vec<PathBuf>,
     pub builder: EngineBuilder,
-    pub admission: Arc<Admission>,
 }
 
 impl Tenant {
@@ -74,6 +77,7 @@ impl Tenant {
             standing: Mutex::new(Standing::Gone),
             has_account: Mutex::default(),
             last_change: LastChange::default(),
+            admission: Admission::new().into(),
             purse: Purse::new(is_shared),
             pace: Pace::new(),
             history: History::default(),
@@ -99,6 +103,15 @@ impl Tenant {
 }
 
 impl State {
+    /// A tenant that has a policy or once had one, even if that was before this replica started.
+    pub async fn tenant_on_record(&self, name: &str) -> Result<Option<Arc<Tenant>>, Refusal> {
+        if let Some(tenant) = self.tenants.get(name) {
+            return Ok(Some(tenant));
+        }
+        let is_stored = is_name(name) && self.store.knows_tenant(name.into()).await?;
+        Ok(is_stored.then(|| Tenant::new(name, self.store.is_shared()).into()))
+    }
+
     pub async fn has_account(&self, tenant: &Tenant) -> Result<bool, Refusal> {
         let known = *lock(&tenant.has_account);
         if let Some((has_account, stamp)) = known

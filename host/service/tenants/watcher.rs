@@ -8,8 +8,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::engines::Engines;
-use super::protection::PolicyFiles;
-use super::{Admission, Standing, Tenant, Terms};
+use super::protection::{PolicyFiles, Private};
+use super::{Standing, Tenant, Terms};
 use crate::plumbing::reactor::off_executor;
 use crate::service::store::Store;
 use crate::service::{Settings, State, lock};
@@ -117,6 +117,7 @@ impl Watcher {
     pub fn apply(&mut self, state: &State) {
         self.files = self.directory.files();
         let policy_files = PolicyFiles::new(&self.path, &self.files);
+        let private = Private::new(state, &policy_files);
         let errors = self.directory.errors().into_iter();
         let mut faults: BTreeMap<_, _> =
             errors.map(|(name, why)| (name, why.to_string())).collect();
@@ -131,14 +132,18 @@ impl Watcher {
         for (name, tenant) in &tenants {
             let standing = match self.directory.policy(name) {
                 _ if !present.contains(name) => Standing::Gone,
-                Ok(policy) if policy.grants().is_unrestricted() => {
-                    let why = "unrestricted grants would reach the service's own store and token";
-                    faults.insert(name.clone(), why.into());
-                    Standing::Broken
-                }
-                Ok(policy) => Standing::Served(self.terms(state, tenant, policy, &policy_files)),
+                Ok(policy) => match private.trespass_of(&policy) {
+                    Some(why) => {
+                        faults.insert(name.clone(), why);
+                        Standing::Broken
+                    }
+                    None => Standing::Served(self.terms(state, tenant, policy, &policy_files)),
+                },
                 Err(_) => Standing::Broken,
             };
+            if !matches!(standing, Standing::Served(_)) {
+                state.plugins.remove_tenant(name);
+            }
             *lock(&tenant.standing) = standing;
         }
         let before = std::mem::replace(&mut *lock(&state.tenants.0), tenants.into());
@@ -158,14 +163,18 @@ impl Watcher {
         files: &PolicyFiles,
     ) -> Arc<Terms> {
         let protected = files.within_reach_of(policy.grants());
-        let admission = match tenant.terms() {
-            Ok(old) if old.policy == policy && old.protected == protected => return old,
-            Ok(old) => {
+        let limits = tenant.admission.limits();
+        tenant.admission.set_limits(policy.service());
+        if let Ok(old) = tenant.terms() {
+            let is_same = old.policy.runs_like(&policy) && old.protected == protected;
+            if !is_same || limits != policy.service() {
                 tracing::info!(tenant = tenant.name, "the policy has changed");
-                Some(Arc::clone(&old.admission)).filter(|old| old.enforces(policy.service()))
             }
-            Err(_) => None,
-        };
+            if is_same {
+                return old;
+            }
+            state.plugins.remove_tenant(&tenant.name);
+        }
         if policy.grants().programs().next().is_some() {
             let risk = "the policy lets scripts run programs, which are not confined";
             tracing::warn!(tenant = tenant.name, "{risk}");
@@ -176,7 +185,6 @@ impl Watcher {
         }
         Arc::new(Terms {
             builder: self.engines.builder(&policy, &protected),
-            admission: admission.unwrap_or_else(|| Admission::new(policy.service()).into()),
             policy,
             protected,
         })

@@ -1,14 +1,12 @@
 //! Tokens, and what no tenant may reach or learn.
 
 use std::io::Write;
-use std::net::TcpStream;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::sync::Arc;
 
 use serde_json::json;
 
 use super::rig::{Answer, Rig};
-use crate::support::finish;
 
 on_each_store!(a_token_works_for_its_tenant_until_it_is_revoked);
 
@@ -107,7 +105,7 @@ fn a_token_file_is_read_as_editors_save_it() {
 #[test]
 fn a_service_that_cannot_start_says_why() {
     let rig = Rig::sqlite();
-    let start = |flags: &[&str]| finish(&mut rig.command(flags), b"");
+    let start = |flags: &[&str]| rig.refuse(flags);
     start(&["--tls-cert", "no.pem", "--tls-key", "no.pem"]).fails(2, &["no.pem"]);
     rig.files.write("operator.token", "\n");
     start(&[]).fails(2, &["operator.token", "one token"]);
@@ -172,6 +170,54 @@ fn no_grant_reaches_the_services_own_files() {
 }
 
 #[test]
+fn a_policy_that_names_the_services_own_data_is_refused() {
+    let rig = Rig::sqlite();
+    rig.files.write("base.toml", "version = 1");
+    rig.files.write("webhook", "key");
+    rig.policy("globex", "extends = '../base.toml'");
+    symlink("operator.token", rig.files.path("alias")).unwrap();
+    let header =
+        |source| format!("http.secrets = [{{ host = 'localhost', header = 'X-Key', {source} }}]");
+    let refused = [
+        "kv = { file = '../service.db.kv', namespace = 'acme' }",
+        "kv.file = '../service.db'",
+        "kv.file = '../service.db.lock'",
+        "kv.file = '../base.toml'",
+        "kv.file = '../recordings/kv'",
+        "kv.file = 'new.TOML'",
+        "env.read = ['PGPASSWORD']",
+        "env.prefixes = ['PG']",
+        "proc = { run = ['true'], child_env = 'inherit' }",
+        "secrets.key.file = '../operator.token'",
+        "secrets.key.file = '../alias'",
+        "secrets.key.file = '/proc/self/environ'",
+        "secrets.key.variable = 'PGPASSWORD'",
+        &header("file = '../operator.token'"),
+        &header("variable = 'PGPASSWORD'"),
+    ];
+    for (number, grant) in refused.iter().enumerate() {
+        rig.policy(&format!("t{number}"), &format!("[capabilities]\n{grant}"));
+    }
+    rig.policy(
+        "acme",
+        "[capabilities]\nkv.file = 'acme.db'\nenv.prefixes = ['PGH']\nsecrets.key.file = '../webhook'",
+    );
+    let mut command = rig.command(&["--record-dir", "recordings"]);
+    let server = rig.launch(command.env("PGPASSWORD", "made-up"));
+    server.of("acme").run("airsstack.kv.set('k', 'v')").ok();
+    let log = server.log();
+    for (number, grant) in refused.iter().enumerate() {
+        let tenant = format!("t{number}");
+        let line = log
+            .lines()
+            .find(|line| line.contains(&format!("\"{tenant}\"")));
+        let is_explained = line.is_some_and(|line| line.contains("the service's own"));
+        assert!(is_explained, "{grant}: {line:?}");
+        server.of(&tenant).run("").fails(503, "policy");
+    }
+}
+
+#[test]
 fn no_grant_reaches_the_services_own_port() {
     let rig = Rig::sqlite();
     rig.policy(
@@ -181,7 +227,9 @@ fn no_grant_reaches_the_services_own_port() {
     let server = rig.start();
     let (_, port) = server.url.rsplit_once(':').unwrap();
     for host in ["127.0.0.1", "localhost"] {
-        let request = format!("return airsstack.http.get('http://{host}:{port}/healthz').status");
+        let request = format!(
+            "return airsstack.http.request{{ url = 'http://{host}:{port}/healthz' }}.status"
+        );
         server.of("acme").run(&request).fails(422, "denied");
     }
     // The same grant does reach another port.
@@ -281,7 +329,7 @@ fn tls_is_turned_on_by_flags() {
     .with_root_certificates(roots)
     .with_no_client_auth();
     let session = rustls::ClientConnection::new(Arc::new(config), "localhost".try_into().unwrap());
-    let socket = TcpStream::connect(&server.operator.address).unwrap();
+    let socket = server.operator.send_raw("").0;
     let mut stream = rustls::StreamOwned::new(session.unwrap(), socket);
     write!(
         stream,

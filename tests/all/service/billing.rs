@@ -10,6 +10,7 @@ on_each_store!(
     calls_at_once_never_overdraw,
     a_kill_leaves_a_running_call_billed_and_loses_no_fuel,
     sigterm_finishes_running_calls_and_bills_them,
+    sigterm_waits_for_the_store_to_take_the_last_bill,
 );
 
 fn an_account_pays_for_exactly_what_the_answers_say(rig: Rig) {
@@ -157,21 +158,70 @@ fn a_second_signal_cancels_running_calls() {
     );
 }
 
+const BREAK_BILLING: &str = "ALTER TABLE airsl_usage RENAME TO elsewhere";
+
+fn sigterm_waits_for_the_store_to_take_the_last_bill(rig: Rig) {
+    let mut server = rig.start();
+    rig.execute(BREAK_BILLING);
+    let fuel = server.of("acme").run("return 1").fuel();
+    server.terminate();
+    server.await_log("waiting for the store");
+    rig.execute("ALTER TABLE elsewhere RENAME TO airsl_usage");
+    assert_eq!(server.process.exit_code(), Some(0), "{}", server.log());
+    assert_eq!(rig.stored_fuel(), fuel);
+}
+
 #[test]
-fn a_costly_reload_is_paid_by_the_call_that_needs_it() {
+fn what_cannot_be_billed_at_the_end_is_logged() {
     let rig = Rig::sqlite();
-    let server = rig.start_with(&["--memory-budget", "1KiB"]);
+    let mut server = rig.start();
+    rig.execute(BREAK_BILLING);
+    // The first is in a statement that failed, and the second in none yet.
+    let first = server.of("acme").run("return 1").fuel();
+    server.await_log("the store fails");
+    let second = server.of("acme").run("return 2").fuel();
+    server.terminate();
+    assert_eq!(server.process.exit_code(), Some(1));
+    let log = server.log();
+    let line = log
+        .lines()
+        .find(|line| line.contains("this was not billed"));
+    let line: Value = serde_json::from_str(line.unwrap()).unwrap();
+    assert_eq!(
+        [&line["tenant"], &line["calls"], &line["fuel"]],
+        [&json!("acme"), &json!(2), &json!(first + second)]
+    );
+}
+
+#[test]
+fn a_reload_is_free_only_if_it_is_cheap_and_succeeds_and_can_be_kept() {
+    let rig = Rig::sqlite();
+    let server = rig.policy("acme", "[capabilities.kv]").start();
     let acme = server.of("acme");
     acme.refill(1_000_000_000, "a").ok();
-    let load = acme
-        .store("p", "for i = 1, 1000000 do end function f() end")
-        .fuel();
-    let call = acme.call("p").fuel();
-    assert!(
-        (load - 10_100_000..load - 9_900_000).contains(&call),
-        "{load} {call}"
-    );
-    assert_eq!(acme.balance(), 1_000_000_000 - load - call);
+    let work = "for i = 1, 20000 do end function f() end";
+    let loads = [
+        ("costly", "for i = 1, 1000000 do end"),
+        ("failing", "assert(airsstack.kv.increment('loads') == 1)"),
+        ("large", "kept = ('x'):rep(1 << 20)"),
+    ]
+    .map(|(name, source)| {
+        acme.store(name, &format!("{work} {source}")).ok()["usage"]["fuel"]
+            .as_u64()
+            .unwrap()
+    });
+    let balance = acme.balance();
+    drop(server);
+
+    let server = rig.start_with(&["--memory-budget", "2MiB"]);
+    let acme = server.of("acme");
+    let calls = ["costly", "failing", "large"].map(|name| acme.call(name));
+    assert_eq!(calls.each_ref().map(|call| call.status), [200, 422, 200]);
+    let calls = calls.map(|call| call.fuel());
+    for ((load, call), free) in loads.into_iter().zip(calls).zip([10_000_000, 0, 0]) {
+        assert!(call.abs_diff(load - free) < 100_000, "{loads:?} {calls:?}");
+    }
+    assert_eq!(acme.balance(), balance - calls.iter().sum::<u64>());
 }
 
 #[test]

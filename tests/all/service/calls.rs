@@ -62,6 +62,28 @@ fn each_way_that_a_script_fails_has_its_kind() {
 }
 
 #[test]
+fn a_result_and_an_error_are_bounded() {
+    let rig = Rig::sqlite();
+    let server = rig.policy("globex", "limits.output = '2MiB'").start();
+    let acme = server.of("acme");
+    // Two bytes are the quotes.
+    acme.run("return ('x'):rep((1 << 20) - 2)").ok();
+    let large = "return ('x'):rep((1 << 20) - 1)";
+    acme.store("p", &format!("function f() {large} end")).ok();
+    for refused in [acme.run(large), acme.call("p")] {
+        assert!(refused.fails(422, "output").contains("1048576 bytes"));
+        assert_eq!(refused.json["usage"]["outcome"], "output");
+    }
+    server.of("globex").run(large).ok();
+    for source in ["error(('x'):rep(2 << 20))", "error({ ('x'):rep(2 << 20) })"] {
+        for failed in [acme.run(source), acme.store("p", source)] {
+            failed.fails(422, "runtime");
+            assert!(failed.bytes.len() < 70_000, "{source}");
+        }
+    }
+}
+
+#[test]
 fn a_bad_request_is_refused_with_its_cause() {
     let rig = Rig::sqlite();
     let server = rig.start_with(&["--max-body", "1KiB"]);
@@ -122,6 +144,11 @@ fn the_latest_calls_are_listed_within_bounds() {
     );
     assert_eq!(calls[0]["has_recording"], false);
     assert_eq!(server.of("globex").get("/calls").ok()["calls"], json!([]));
+    for _ in 0..33 {
+        acme.run("print(('x'):rep(4096))").ok();
+    }
+    let listed = acme.get("/calls").ok();
+    assert_eq!(listed["calls"].as_array().unwrap().len(), 32);
 }
 
 #[test]

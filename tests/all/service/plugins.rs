@@ -2,12 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::rig::Rig;
-
-const COUNTER: &str = "local n = 0 function f() n = n + 1 return n end";
+use super::rig::{COUNTER, Rig};
 
 on_each_store!(
     a_version_serves_only_if_it_loads_and_can_be_rolled_back,
+    a_rollback_passes_over_versions_that_were_rolled_back,
     quotas_bound_what_a_tenant_stores,
     what_was_acknowledged_survives_a_kill,
 );
@@ -60,6 +59,22 @@ fn a_version_serves_only_if_it_loads_and_can_be_rolled_back(rig: Rig) {
     ] {
         gone.fails(404, "not_found");
     }
+}
+
+fn a_rollback_passes_over_versions_that_were_rolled_back(rig: Rig) {
+    let server = rig.policy("acme", "service.versions = 2").start();
+    // Even a tenant that keeps only two versions keeps the good one.
+    for tenant in ["globex", "acme"].map(|name| server.of(name)) {
+        tenant.store("p", &returning(1)).ok();
+        for bad in [2, 3, 4] {
+            assert_eq!(tenant.store("p", &returning(bad)).ok()["version"], bad);
+            tenant.post("/plugins/p/rollback", json!({})).ok();
+            assert_eq!(tenant.call("p").result(), 1);
+        }
+    }
+    let kept = server.of("acme").get("/plugins/p").ok()["versions"].take();
+    let kept = kept.as_array().unwrap().iter().map(|kept| &kept["version"]);
+    assert_eq!(Vec::from_iter(kept), [4, 1]);
 }
 
 fn quotas_bound_what_a_tenant_stores(rig: Rig) {

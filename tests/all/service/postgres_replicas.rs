@@ -3,7 +3,6 @@
 use serde_json::json;
 
 use super::rig::{Client, Latch, Rig, SPIN, UNLIMITED, eventually};
-use crate::support::finish;
 
 /// Spins until the account is empty, and gives the fuel in the answers.
 fn drain(client: &Client) -> u64 {
@@ -146,6 +145,19 @@ fn a_restart_of_the_database_loses_nothing_and_bills_nothing_twice() {
 
 #[test]
 #[ignore = "needs PostgreSQL"]
+fn a_replica_that_owes_nothing_stops_cleanly_without_its_database() {
+    let rig = Rig::postgres();
+    let mut server = rig.start();
+    let acme = server.of("acme");
+    acme.refill(1_000_000_000, "a").ok();
+    assert_eq!(acme.run("").fuel(), acme.billed());
+    rig.cluster.as_ref().unwrap().stop();
+    server.terminate();
+    assert_eq!(server.process.exit_code(), Some(0), "{}", server.log());
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
 fn tables_of_a_later_release_are_left_alone() {
     let rig = Rig::postgres();
     drop(rig.start());
@@ -153,5 +165,5 @@ fn tables_of_a_later_release_are_left_alone() {
         .as_ref()
         .unwrap()
         .sql("UPDATE airsl_schemas SET version = 99");
-    finish(&mut rig.command(&[]), b"").fails(2, &["version 99"]);
+    rig.refuse(&[]).fails(2, &["version 99"]);
 }

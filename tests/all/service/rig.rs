@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
+use std::process::Command;
 use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process};
@@ -10,8 +11,12 @@ use serde_json::{Value, json};
 
 use super::cluster::Cluster;
 pub use crate::events::rig::{Process, eventually};
-use crate::support::Scratch;
+use crate::support::{Ran, Scratch};
 
+/// How long a read may take, so that a fault fails its test and does not hang it.
+const PATIENCE: Option<Duration> = Some(Duration::from_secs(120));
+
+pub const COUNTER: &str = "local n = 0 function f() n = n + 1 return n end";
 pub const SPIN: &str = "while true do end";
 /// Under this a spinner runs until it is cancelled, or its account is empty.
 pub const UNLIMITED: &str = "limits = { instructions = 'none', timeout = '1h' }";
@@ -48,7 +53,7 @@ impl Rig {
         self
     }
 
-    pub fn command(&self, flags: &[&str]) -> std::process::Command {
+    pub fn command(&self, flags: &[&str]) -> Command {
         let store = self
             .cluster
             .as_ref()
@@ -69,6 +74,13 @@ impl Rig {
         rusqlite::Connection::open(self.files.path("service.db")).unwrap()
     }
 
+    pub fn execute(&self, statement: &str) {
+        match &self.cluster {
+            Some(cluster) => drop(cluster.sql(statement)),
+            None => self.database().execute_batch(statement).unwrap(),
+        }
+    }
+
     /// All the fuel in the store's own table of usage.
     pub fn stored_fuel(&self) -> u64 {
         let sum = "SELECT coalesce(sum(fuel), 0) FROM airsl_usage";
@@ -86,9 +98,26 @@ impl Rig {
     }
 
     pub fn start_with(&self, flags: &[&str]) -> Server {
-        let log = tempfile::NamedTempFile::new().unwrap();
-        let stderr = File::options().append(true).open(log.path()).unwrap();
-        let mut process = Process(self.command(flags).stderr(stderr).spawn().unwrap());
+        self.launch(&mut self.command(flags))
+    }
+
+    /// Runs a server that should refuse to start.
+    pub fn refuse(&self, flags: &[&str]) -> Ran {
+        let (mut process, log) = spawn(&mut self.command(flags));
+        let read = || std::fs::read_to_string(log.path()).unwrap();
+        let status = eventually("it ends", || {
+            assert!(!read().contains("listening on"));
+            process.0.try_wait().unwrap()
+        });
+        Ran {
+            code: status.code().unwrap(),
+            stdout: String::new(),
+            stderr: read(),
+        }
+    }
+
+    pub fn launch(&self, command: &mut Command) -> Server {
+        let (mut process, log) = spawn(command);
         let url = eventually("the server listens", || {
             let ended = process.0.try_wait().unwrap();
             let text = std::fs::read_to_string(log.path()).unwrap();
@@ -113,6 +142,13 @@ impl Rig {
             log,
         }
     }
+}
+
+/// Gives the process and the file that gets its stderr.
+fn spawn(command: &mut Command) -> (Process, tempfile::NamedTempFile) {
+    let log = tempfile::NamedTempFile::new().unwrap();
+    let stderr = File::options().append(true).open(log.path()).unwrap();
+    (Process(command.stderr(stderr).spawn().unwrap()), log)
 }
 
 pub struct Server {
@@ -158,6 +194,13 @@ impl Server {
         });
     }
 
+    #[track_caller]
+    pub fn await_log(&self, text: &str) {
+        eventually(&format!("the log has `{text}`"), || {
+            self.log().contains(text).then_some(())
+        });
+    }
+
     pub fn terminate(&self) {
         kill_process(Pid::from_child(&self.process.0), Signal::TERM).unwrap();
     }
@@ -196,9 +239,8 @@ impl Client {
 
     pub fn send_raw(&self, request: &str) -> Sent {
         let mut stream = TcpStream::connect(&self.address).unwrap();
-        stream
-            .set_read_timeout(Some(Duration::from_secs(300)))
-            .unwrap();
+        stream.set_read_timeout(PATIENCE).unwrap();
+        stream.set_write_timeout(PATIENCE).unwrap();
         stream.write_all(request.as_bytes()).unwrap();
         Sent(stream)
     }
@@ -239,9 +281,19 @@ impl Client {
         self.put(name, json!({ "files": { "main.lua": source } }))
     }
 
+    pub fn store_stateful(&self, name: &str, source: &str) -> Answer {
+        let files = json!({ "main.lua": source });
+        self.put(name, json!({ "files": files, "lifetime": "stateful" }))
+    }
+
+    pub fn begin_call(&self, name: &str, function: &str) -> Sent {
+        let body = json!({ "function": function }).to_string();
+        self.send("POST", &format!("/plugins/{name}/call"), &body)
+    }
+
     /// Calls the plugin's `f`.
     pub fn call(&self, name: &str) -> Answer {
-        self.post(&format!("/plugins/{name}/call"), json!({ "function": "f" }))
+        self.begin_call(name, "f").answer()
     }
 
     pub fn refill(&self, fuel: u64, key: &str) -> Answer {
@@ -356,7 +408,7 @@ impl Latch {
     /// A Lua expression that waits here, and is then 200.
     pub fn wait(&self) -> String {
         format!(
-            "airsstack.http.get('http://{}/').status",
+            "airsstack.http.request{{ url = 'http://{}/' }}.status",
             self.0.local_addr().unwrap()
         )
     }
@@ -365,6 +417,7 @@ impl Latch {
     pub fn hold(&self) -> Held {
         let (mut stream, _) = eventually("a call reaches the latch", || self.0.accept().ok());
         stream.set_nonblocking(false).unwrap();
+        stream.set_read_timeout(PATIENCE).unwrap();
         read_head(&mut stream);
         Held(stream)
     }
