@@ -142,6 +142,9 @@ fn many_plugins(tenants: usize, time: Duration) {
         &each,
     ];
     let crowd = server.wrk(None, 16, time, &request);
+    while server.metric("calls_running") + server.metric("calls_queued") > 0.0 {
+        thread::sleep(Duration::from_millis(10));
+    }
     let before = server.metric("plugin_cold_loads_total");
     let alone = server.wrk(None, 1, time, &request);
     assert_eq!(crowd.failures + alone.failures, 0.0, "{crowd:?} {alone:?}");

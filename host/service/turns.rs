@@ -1,12 +1,25 @@
-//! A lock for each name, which exists only while someone holds it or waits for it.
+//! Waiting for a turn.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
 
 use tokio::sync::OwnedMutexGuard;
 
+use super::http::Refusal;
 use super::lock;
 
+const LONGEST_WAIT: Duration = Duration::from_secs(30);
+
+/// Refuses a call whose `turn` is too long in coming.
+pub async fn in_time<T>(turn: impl Future<Output = T>) -> Result<T, Refusal> {
+    tokio::time::timeout(LONGEST_WAIT, turn).await.map_err(|_| {
+        let waited = LONGEST_WAIT.as_secs();
+        Refusal::busy(format!("the call waited {waited} s for its turn"))
+    })
+}
+
+/// A lock for each name, which exists only while someone holds it or waits for it.
 #[derive(Default)]
 pub struct Turns(Mutex<HashMap<String, Weak<tokio::sync::Mutex<()>>>>);
 

@@ -22,7 +22,8 @@ use super::State;
 use super::billing::Supply;
 use super::http::Refusal;
 use super::store::{Tally, UNFINISHED};
-use super::tenants::{CALL, Seat, Tenant, Terms, in_time};
+use super::tenants::{CALL, Seat, Tenant, Terms};
+use super::turns::in_time;
 use crate::replay::Recorder;
 use crate::{Call, CancelToken, EngineBuilder, FuelGauge, Run};
 

@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::operation;
+use super::whole::Whole;
 use crate::service::http::{Access, Api, Context, Nothing, Operation, Refusal};
 
 const KEY_HEADER: &str = "Idempotency-Key";
@@ -51,8 +52,7 @@ async fn read(context: Context, _: Nothing) -> Result<Json<Account>, Refusal> {
 #[serde(deny_unknown_fields)]
 struct Refill {
     /// The fuel to add.
-    #[schemars(range(max = u64::MAX))]
-    refill: u64,
+    refill: Whole<0>,
 }
 
 fn idempotency_key(header: &HeaderValue) -> Result<String, Refusal> {
@@ -73,7 +73,7 @@ async fn refill(context: Context, request: Refill) -> Result<Json<Account>, Refu
     let (state, tenant) = (&context.state, context.tenant.name.clone());
     state.settle().await?;
     let balance = context
-        .change(state.store.refill(tenant, request.refill, key))
+        .change(state.store.refill(tenant, request.refill.0, key))
         .await?;
     Ok(Json(Account {
         balance: Some(balance),

@@ -7,6 +7,7 @@ mod run;
 mod status;
 mod tokens;
 mod usage;
+mod whole;
 
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};

@@ -9,6 +9,7 @@ use axum::http::Method;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::whole::Whole;
 use super::{RUNS_LUA, Time, is_name, operation};
 use crate::service::calls::{Job, Ran};
 use crate::service::http::{Api, Context, Nothing, Refusal};
@@ -114,7 +115,7 @@ async fn put(context: Context, request: PutRequest) -> Result<Json<Switched>, Re
 #[serde(deny_unknown_fields)]
 struct RollbackRequest {
     /// Any version that is kept. Default: the one that served when the present one was stored.
-    version: Option<NonZeroU64>,
+    version: Option<Whole<1>>,
 }
 
 async fn roll_back(context: Context, request: RollbackRequest) -> Result<Json<Switched>, Refusal> {
@@ -129,7 +130,7 @@ async fn roll_back(context: Context, request: RollbackRequest) -> Result<Json<Sw
     let switch = move |job: Job| async move {
         let replaced = shared.store.replaced(key.clone()).await?;
         let replaced = replaced.ok_or_else(|| Refusal::not_found("plugin"))?;
-        let version = request.version.map_or(replaced, NonZeroU64::get);
+        let version = request.version.map_or(replaced, |version| version.0);
         let source = shared.store.source(key.clone(), version).await?;
         let source = source.ok_or_else(|| Refusal::not_found("version"))?;
         let commit = |key, source| shared.store.switch_version(key, version, source);
@@ -205,6 +206,7 @@ async fn list(context: Context, query: ListQuery) -> Result<Json<PluginList>, Re
 #[serde(deny_unknown_fields)]
 struct ReadQuery {
     /// Default: the one that serves.
+    #[schemars(range(max = u64::MAX))]
     version: Option<NonZeroU64>,
 }
 

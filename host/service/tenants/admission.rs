@@ -1,15 +1,13 @@
 //! A tenant's limit on concurrent calls, and its queue.
 
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use tokio::sync::Semaphore;
 
 use crate::service::http::Refusal;
 use crate::service::lock;
+use crate::service::turns::in_time;
 use crate::{Policy, ServiceLimits};
-
-const LONGEST_WAIT: Duration = Duration::from_secs(30);
 
 /// It outlasts changes of policy, so the calls under way count against new limits.
 pub struct Admission {
@@ -36,14 +34,6 @@ pub struct Seat {
 fn sizes(limits: ServiceLimits) -> (usize, usize) {
     let size = |limit: Option<u64>| limit.unwrap_or(u64::MAX).min(1 << 24) as usize;
     (size(limits.concurrency()), size(limits.queue()))
-}
-
-/// Refuses a call whose `turn` is too long in coming.
-pub async fn in_time<T>(turn: impl Future<Output = T>) -> Result<T, Refusal> {
-    tokio::time::timeout(LONGEST_WAIT, turn).await.map_err(|_| {
-        let waited = LONGEST_WAIT.as_secs();
-        Refusal::busy(format!("the call waited {waited} s for its turn"))
-    })
 }
 
 impl Admission {

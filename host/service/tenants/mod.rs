@@ -11,8 +11,7 @@ use std::path::PathBuf;
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex};
 
-use self::admission::Admission;
-pub use self::admission::{Seat, in_time};
+pub use self::admission::{Admission, Seat};
 pub use self::engines::CALL;
 pub use self::watcher::Watcher;
 use super::billing::Purse;

@@ -75,7 +75,7 @@ fn a_refill_with_a_known_key_adds_nothing(rig: Rig) {
     });
     acme.refill(600, "one").fails(409, "conflict");
     assert_eq!(
-        acme.post("/account", json!({ "refill": 1 })).ok()["balance"],
+        acme.post("/account", json!({ "refill": 1.0 })).ok()["balance"],
         501
     );
     for too_much in [i64::MAX as u64, u64::MAX] {

@@ -94,6 +94,13 @@ fn a_bad_request_is_refused_with_its_cause() {
         ("/run", "{", "EOF"),
         ("/run", r#"["return 1"]"#, "not a JSON object"),
         ("/run", r#"{"source": "", "args": [1]}"#, "args[0]"),
+        ("/plugins/p/rollback", r#"{"version": 1.5}"#, "whole number"),
+        ("/plugins/p/rollback", r#"{"version": 0}"#, "from 1"),
+        (
+            "/plugins/p/rollback",
+            r#"{"version": 1e20}"#,
+            "whole number",
+        ),
         ("/run", r#"{"sorce": ""}"#, "unknown field `sorce`"),
         (
             "/plugins/p/call",
