@@ -18,6 +18,7 @@ mod review;
 mod secrets;
 mod service;
 mod tenants;
+mod tools;
 pub mod units;
 pub(crate) mod vocabulary;
 
@@ -30,16 +31,18 @@ pub use self::access::Access;
 pub use self::features::LuaFeature;
 pub use self::grants::{GrantSet, KvGrant};
 pub use self::hosts::HostPattern;
+pub(crate) use self::hosts::may_climb;
 pub use self::learn::PolicyLearner;
 pub use self::loaded::{LoadedPolicy, Setting};
 pub use self::loader::PolicyLoader;
 use self::provenance::Provenance;
-pub(crate) use self::provenance::Sources;
+pub(crate) use self::provenance::{Sources, TenantFiles};
 pub use self::review::{PolicyReview, PolicyWarning};
 pub(crate) use self::secrets::Leak;
 pub use self::secrets::{SecretHeader, SecretSource};
 pub use self::service::ServiceLimits;
 pub use self::tenants::TenantDirectory;
+pub use self::tools::ToolPattern;
 use crate::base::{Excess, Origin, PolicyError, ResourceLimits};
 
 /// Which of Lua's own libraries a script sees. Each surface contains the one before it.
@@ -242,6 +245,10 @@ impl Policy {
     /// The tenant's share of a service.
     pub fn service(&self) -> ServiceLimits {
         self.service
+    }
+
+    pub(crate) fn tenant_files(&self) -> Option<&TenantFiles> {
+        self.sources()?.tenants.as_deref()
     }
 
     /// The files that it was read from, unless it is a preset or was made in code.

@@ -2,15 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
+use std::str::FromStr;
 
 use super::amount::Amount;
 use super::document::{Dialect, Document};
 use super::parts::{Grant, Limit, Unit};
 use super::vocabulary::{Capabilities, Limits, Secret};
-use super::{HostPattern, PolicyError, SecretHeader, SecretSource};
-use crate::base::advice;
+use super::{PolicyError, SecretHeader, SecretSource};
 use crate::base::paths::Route;
 use crate::base::suggestion;
+use crate::base::{Error, advice};
 
 /// Comparing two lists of hosts costs the product of their lengths.
 const LONGEST_LIST: usize = 4096;
@@ -40,9 +41,10 @@ impl Reader<'_> {
             env,
             proc,
             http,
+            tools,
             ..
         } = capabilities;
-        let lists: [(&str, &[String], Read); 6] = [
+        let lists: [(&str, &[String], Read); 7] = [
             ("fs.read", &fs.read, &|key, text| {
                 self.root(key, text).map(Grant::Read)
             }),
@@ -59,7 +61,10 @@ impl Reader<'_> {
                 self.prefix(key, text).map(Grant::VariablePrefix)
             }),
             ("http.hosts", &http.hosts, &|key, text| {
-                self.host(key, text).map(Grant::Host)
+                self.pattern(key, text).map(Grant::Host)
+            }),
+            ("tools.call", &tools.call, &|key, text| {
+                self.pattern(key, text).map(Grant::Tool)
             }),
         ];
         let mut grants = Vec::new();
@@ -151,13 +156,13 @@ impl Reader<'_> {
 
     /// A path with its variables filled in, relative to the file's directory.
     pub fn path(&self, key: &str, text: &str) -> Result<PathBuf, PolicyError> {
-        let text = self.expand(key, text)?;
-        let path = Path::new(&text);
+        let expanded = self.expand(key, text)?;
+        let path = Path::new(&expanded);
         let problem = if self.is_manifest() && !path.is_absolute() {
             "is not absolute after expansion"
         } else if self.is_manifest() && climbs(path) {
             "must not contain `..` components"
-        } else if text.is_empty() || text.contains('\0') {
+        } else if expanded.is_empty() || expanded.contains('\0') {
             "is empty or holds a NUL byte"
         } else if path.starts_with("~") {
             "starts with `~`, which is not expanded; use a variable"
@@ -165,6 +170,7 @@ impl Reader<'_> {
             let directory = self.document.path.parent();
             return Ok(directory.unwrap_or(Path::new("")).join(path));
         };
+        // As it was written: a manifest's author may have no right to the variables' values.
         Err(self.document.invalid(key, format!("`{text}` {problem}")))
     }
 
@@ -223,7 +229,7 @@ impl Reader<'_> {
         }
     }
 
-    fn host(&self, key: &str, text: &str) -> Result<HostPattern, PolicyError> {
+    fn pattern<T: FromStr<Err = Error>>(&self, key: &str, text: &str) -> Result<T, PolicyError> {
         let parsed = self.name(key, text)?.parse();
         parsed.map_err(|cause| self.document.invalid(key, cause))
     }
@@ -237,7 +243,7 @@ impl Reader<'_> {
         if reqwest::header::HeaderValue::try_from(&secret.prefix).is_err() {
             return invalid("prefix", "a header cannot hold control characters");
         }
-        let host = self.host(&format!("{key}.host"), &secret.host)?;
+        let host = self.pattern(&format!("{key}.host"), &secret.host)?;
         let header = match source {
             SecretSource::Variable(name) => SecretHeader::new(host, &secret.header, name),
             SecretSource::File(file) => SecretHeader::from_file(host, &secret.header, file),

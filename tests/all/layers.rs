@@ -14,12 +14,12 @@ const LAYERS: [&[&str]; 7] = [
     &["sandbox"],
     &["engine"],
     &["extension", "hosting", "plumbing", "portable", "replay"],
-    &["agents", "events", "service", "worker"],
+    &["agents", "events", "mcp", "service", "worker"],
     &["cli"],
 ];
 const FEATURES: usize = 5;
 /// What features may import by path, besides the public modules.
-const SHARED_WITH_FEATURES: &str = "plumbing";
+const SHARED_WITH_FEATURES: [&str; 2] = ["hosting", "plumbing"];
 
 /// The ways round the gate. A capability has to take a permit instead.
 const AMBIENT_AUTHORITY: [&str; 14] = [
@@ -100,11 +100,13 @@ fn violations(name: &str, code: &str) -> Vec<String> {
     let layer = layer_of(folder).unwrap_or_else(|| panic!("`{name}` is in no layer"));
     let is_allowed = |target: &String| match layer_of(target) {
         _ if target == folder => true,
+        // The service offers the MCP server to its tenants.
+        _ if (folder, &**target) == ("service", "mcp") => true,
         // A name that `lib.rs` exports.
         None => layer >= FEATURES,
         Some(below) if layer >= FEATURES => {
             let is_public = lib.contains(&format!("pub mod {target};"));
-            below < layer && (is_public || target == SHARED_WITH_FEATURES)
+            below < layer && (is_public || SHARED_WITH_FEATURES.contains(&&**target))
         }
         Some(other) => {
             other < layer
