@@ -212,11 +212,15 @@ async fn run_once(mut job: Job, script: Script) -> Result<Report, Refusal> {
 }
 
 async fn run_in_session(mut job: Job, script: Script, name: String) -> Result<Report, Refusal> {
-    let (state, terms) = (Arc::clone(&job.state), Arc::clone(&job.terms));
-    let mut turn = match state.mcp.sessions.take_turn(&job.tenant.name, &name).await {
+    let (state, tenant) = (Arc::clone(&job.state), Arc::clone(&job.tenant));
+    let turn = state.mcp.sessions.take_turn(&tenant.name, &name);
+    let mut turn = match job.wait_for(turn).await? {
         Ok(turn) => turn,
         Err(refused) => return Ok(refused),
     };
+    // The policy may have changed during the wait.
+    let terms = tenant.terms()?;
+    job.terms = Arc::clone(&terms);
     turn.discard_if(|(_, opened_under)| !Arc::ptr_eq(opened_under, &terms));
     let engine = match turn.take() {
         Some((engine, _)) => engine,

@@ -73,6 +73,7 @@ impl Settings {
         let tls = self.tls.iter().flat_map(|(chain, key)| [chain, key]);
         tls.chain([&self.token_file])
             .chain(&self.audit_file)
+            .chain(&self.servers_file)
             .chain(&self.recording_directory)
     }
 }

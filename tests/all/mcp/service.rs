@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::events::rig::eventually;
-use crate::service::rig::{Client, Rig, Sent, UNLIMITED};
+use crate::service::rig::{Client, Latch, Rig, Sent, UNLIMITED};
 
 fn send(client: &Client, session: &str, mut message: Value) -> Sent {
     message["jsonrpc"] = "2.0".into();
@@ -69,6 +69,30 @@ fn a_tenant_has_its_own_token_sessions_and_bill() {
             "account"
         );
     }
+}
+
+#[test]
+fn a_narrowed_grant_applies_to_a_call_that_waits_for_its_session() {
+    let (rig, latch) = (Rig::sqlite(), Latch::new());
+    let granted = format!("capabilities.env.read = ['LANG']\n{}", latch.grant());
+    let server = rig.policy("acme", &granted).start();
+    let (acme, read) = (server.of("acme"), "airsstack.env.get('LANG')");
+    let holder = send(
+        &acme,
+        "a",
+        run_lua(&format!("return {}", latch.wait()), "s"),
+    );
+    let held = latch.hold();
+    let waiter = send(&acme, "b", run_lua(read, "s"));
+    server.await_metric("calls_running", 2);
+    rig.policy("acme", &latch.grant());
+    eventually("the grant is gone", || {
+        (acme.run(read).status == 422).then_some(())
+    });
+    held.release();
+    holder.answer().ok();
+    let waited = waiter.answer().result();
+    assert_eq!(waited["structuredContent"]["error"]["kind"], "denied");
 }
 
 #[test]

@@ -190,6 +190,7 @@ fn a_policy_that_names_the_services_own_data_is_refused() {
         "proc = { run = ['true'], child_env = 'inherit' }",
         "secrets.key.file = '../operator.token'",
         "secrets.key.file = '../alias'",
+        "secrets.key.file = '../mcp.json'",
         "secrets.key.file = '/proc/self/environ'",
         "secrets.key.variable = 'PGPASSWORD'",
         &header("file = '../operator.token'"),
@@ -202,7 +203,11 @@ fn a_policy_that_names_the_services_own_data_is_refused() {
         "acme",
         "[capabilities]\nkv.file = 'acme.db'\nenv.prefixes = ['PGH']\nsecrets.key.file = '../webhook'",
     );
-    let mut command = rig.command(&["--record-dir", "recordings"]);
+    rig.files.write(
+        "mcp.json",
+        r#"{"mcpServers": {"unused": {"command": "true"}}}"#,
+    );
+    let mut command = rig.command(&["--record-dir", "recordings", "--servers", "mcp.json"]);
     let server = rig.launch(command.env("PGPASSWORD", "made-up"));
     server.of("acme").run("airsstack.kv.set('k', 'v')").ok();
     let log = server.log();
@@ -297,16 +302,13 @@ fn a_tenant_learns_nothing_of_paths_outside_its_roots() {
         );
     }
     // `globex` has a directory, and `absent` has none.
-    for (path, kind) in [
-        ("data/NAME/x", "denied"),
-        ("data/NAME/../acme/mine.txt", "runtime"),
-    ] {
+    for path in ["data/NAME/x", "data/NAME/../acme/mine.txt"] {
         let [present, absent] = ["globex", "absent"].map(|name| {
             let answer = acme.run(&format!(
                 "airsstack.fs.read('{}')",
                 path.replace("NAME", name)
             ));
-            answer.fails(422, kind).replace(name, "NAME")
+            answer.fails(422, "denied").replace(name, "NAME")
         });
         assert_eq!(present, absent);
     }
