@@ -8,6 +8,7 @@ mod run;
 mod status;
 mod tokens;
 mod usage;
+mod whole;
 
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
@@ -80,8 +81,8 @@ impl Time {
     }
 }
 
-/// Whether `text` can be a plugin's name or an id. Nothing else is put to the store.
-fn is_name(text: &str) -> bool {
+/// Whether `text` can be a name or an id. Nothing else is put to the store.
+pub fn is_name(text: &str) -> bool {
     text.len() <= 64
         && text.starts_with(|c: char| c.is_ascii_alphanumeric())
         && text

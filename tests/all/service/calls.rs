@@ -45,7 +45,8 @@ fn each_way_that_a_script_fails_has_its_kind() {
         ("error('boom')", "runtime"),
         ("airsstack.env.get('HOME')", "denied"),
         ("airsstack.proc.exit(3)", "exit"),
-        ("return print", "conversion"),
+        ("return print", "runtime"),
+        (r"return '\xff'", "conversion"),
         (SPIN, "instructions"),
         ("return ('x'):rep(1 << 23)", "memory"),
         ("print(('x'):rep(1 << 20))", "output"),
@@ -62,6 +63,28 @@ fn each_way_that_a_script_fails_has_its_kind() {
 }
 
 #[test]
+fn a_result_and_an_error_are_bounded() {
+    let rig = Rig::sqlite();
+    let server = rig.policy("globex", "limits.output = '2MiB'").start();
+    let acme = server.of("acme");
+    // Two bytes are the quotes.
+    acme.run("return ('x'):rep((1 << 20) - 2)").ok();
+    let large = "return ('x'):rep((1 << 20) - 1)";
+    acme.store("p", &format!("function f() {large} end")).ok();
+    for refused in [acme.run(large), acme.call("p")] {
+        assert!(refused.fails(422, "output").contains("1048576 bytes"));
+        assert_eq!(refused.json["usage"]["outcome"], "output");
+    }
+    server.of("globex").run(large).ok();
+    for source in ["error(('x'):rep(2 << 20))", "error({ ('x'):rep(2 << 20) })"] {
+        for failed in [acme.run(source), acme.store("p", source)] {
+            failed.fails(422, "runtime");
+            assert!(failed.bytes.len() < 70_000, "{source}");
+        }
+    }
+}
+
+#[test]
 fn a_bad_request_is_refused_with_its_cause() {
     let rig = Rig::sqlite();
     let server = rig.start_with(&["--max-body", "1KiB"]);
@@ -71,6 +94,13 @@ fn a_bad_request_is_refused_with_its_cause() {
         ("/run", "{", "EOF"),
         ("/run", r#"["return 1"]"#, "not a JSON object"),
         ("/run", r#"{"source": "", "args": [1]}"#, "args[0]"),
+        ("/plugins/p/rollback", r#"{"version": 1.5}"#, "whole number"),
+        ("/plugins/p/rollback", r#"{"version": 0}"#, "from 1"),
+        (
+            "/plugins/p/rollback",
+            r#"{"version": 1e20}"#,
+            "whole number",
+        ),
         ("/run", r#"{"sorce": ""}"#, "unknown field `sorce`"),
         (
             "/plugins/p/call",
@@ -122,6 +152,11 @@ fn the_latest_calls_are_listed_within_bounds() {
     );
     assert_eq!(calls[0]["has_recording"], false);
     assert_eq!(server.of("globex").get("/calls").ok()["calls"], json!([]));
+    for _ in 0..33 {
+        acme.run("print(('x'):rep(4096))").ok();
+    }
+    let listed = acme.get("/calls").ok();
+    assert_eq!(listed["calls"].as_array().unwrap().len(), 32);
 }
 
 #[test]
