@@ -140,13 +140,10 @@ async fn a_dropped_call_pays_for_what_it_burnt_and_no_more() {
         let (plugin, account) = funded(confined().module(door.module()), lifetime, 100_000_000);
         let mut call = Box::pin(plugin.run_async(Call::procedure("wait", ())));
         door.hold(1, &mut call).await;
-        let while_running = account.balance();
+        let while_waiting = account.balance();
         drop(call);
-        let (returned, billed) = (
-            account.balance() - while_running,
-            100_000_000 - account.balance(),
-        );
-        assert!((1..=1_000_000).contains(&returned), "{returned}");
+        assert_eq!(account.balance(), while_waiting);
+        let billed = 100_000_000 - while_waiting;
         door.open();
         let whole = plugin.call::<()>("wait", ()).usage.fuel;
         assert!(
