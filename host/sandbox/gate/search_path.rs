@@ -89,7 +89,7 @@ impl Gate {
         if roots.is_empty() {
             return Ok(None);
         }
-        // Otherwise `elsewhere/../root/m.lua` would tell whether `elsewhere` exists.
+        // Otherwise `elsewhere/../lib/m.lua` would tell whether `elsewhere` exists.
         let is_visible = |path: &Path| {
             let is_near = |root: &PathBuf| path.starts_with(root) || root.starts_with(path);
             roots.iter().any(is_near)

@@ -60,7 +60,7 @@ fn a_sealed_search_for_modules_does_not_tell_what_exists() {
     scratch.write("root/m.lua", "");
     scratch.write(
         "root/main.lua",
-        "for _, way in ipairs{ '.', 'secret/..', 'absent/..' } do print(type(loadfile(way .. '/root/m.lua'))) end",
+        "for _, way in ipairs{ './', 'secret/../', 'absent/../' } do print(type(loadfile(way .. 'root/m.lua'))) end",
     );
     let ran = scratch.run(&["run", "--policy=sealed.toml", "root/main.lua"]);
     assert_eq!(ran.ok(), "function\nnil\nnil\n");
