@@ -14,7 +14,7 @@ use crate::plumbing::database::{Database, DatabaseError, Schema};
 const SCHEMA: Schema = Schema {
     // The released files carry no mark.
     application_id: 0,
-    steps: &[VERSION_1, VERSION_2],
+    steps: &[VERSION_1],
     mode: 0o644,
 };
 const VERSION_1: &str = "
@@ -28,8 +28,9 @@ const VERSION_1: &str = "
     CREATE INDEX messages_by_session ON messages (session_id, id);
     CREATE TABLE interfaces (name TEXT PRIMARY KEY, session_id TEXT NOT NULL REFERENCES sessions);
 ";
-const VERSION_2: &str = "
-    CREATE TABLE records (
+/// Made on first use and with no new version, since earlier releases can ignore it.
+const RECORDS: &str = "
+    CREATE TABLE IF NOT EXISTS records (
         session_id TEXT NOT NULL REFERENCES sessions,
         name TEXT NOT NULL,
         record TEXT NOT NULL,
@@ -315,6 +316,7 @@ impl ConversationStore for SqliteConversations {
     async fn set_record(&self, id: &str, name: &str, text: &str) -> HostResult<()> {
         let (name, text) = (name.to_owned(), text.to_owned());
         self.write(id, move |db, id| {
+            db.execute_batch(RECORDS)?;
             db.execute(
                 "INSERT OR REPLACE INTO records VALUES (?, ?, ?)",
                 [id, &name, &text],
@@ -327,6 +329,10 @@ impl ConversationStore for SqliteConversations {
     async fn record(&self, id: &str, name: &str) -> HostResult<Option<String>> {
         let name = name.to_owned();
         self.read(id, move |db, id| {
+            let table = "SELECT 1 FROM sqlite_schema WHERE name = 'records'";
+            if !db.prepare(table)?.exists([])? {
+                return Ok(None);
+            }
             let query = "SELECT record FROM records WHERE session_id = ? AND name = ?";
             Ok(db
                 .query_row(query, [id, &name], |row| row.get(0))

@@ -153,3 +153,23 @@ fn a_conversation_of_the_first_release_is_resumed() {
         ])
     );
 }
+
+#[test]
+fn the_first_release_can_still_open_its_conversations() {
+    let (scratch, server) = (Scratch::new(), Server::start([text("Tea.")]));
+    scratch.copy_from(&repository("tests/released/ad6c434/workspace"));
+    let files =
+        ["conversations", "state"].map(|name| scratch.path(&format!(".agent-data/{name}.sqlite")));
+    let bytes = || files.each_ref().map(|file| std::fs::read(file).unwrap());
+    let before = bytes();
+    for words in [&["agent", "runs"][..], &["agent", "transcript", "cli"]] {
+        let ran = finish(&mut scratch.command(words), b"");
+        assert!(ran.ok().contains("Remember the tea"));
+    }
+    assert!(bytes() == before);
+
+    with_model(&scratch, &server, &["resume", "cli", "What was it?"]).ok();
+    let database = rusqlite::Connection::open(&files[0]).unwrap();
+    let version = database.pragma_query_value(None, "user_version", |row| row.get::<_, i64>(0));
+    assert_eq!(version.unwrap(), 1);
+}
