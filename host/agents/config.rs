@@ -60,6 +60,20 @@ pub struct Compaction {
     pub keep_window: Option<u64>,
 }
 
+impl Compaction {
+    fn is_valid(&self) -> bool {
+        self.threshold > 0.0 && self.threshold <= 1.0
+    }
+
+    /// The default stands in for a threshold that is not a fraction.
+    pub(super) fn usable_threshold(&self) -> f64 {
+        match self.is_valid() {
+            true => self.threshold,
+            false => Self::default().threshold,
+        }
+    }
+}
+
 impl Default for Compaction {
     fn default() -> Self {
         Self {
@@ -117,9 +131,7 @@ impl AgentConfig {
                 ));
             }
         }
-        let is_share =
-            |settings: &Compaction| settings.threshold > 0.0 && settings.threshold <= 1.0;
-        if !self.compaction.as_ref().is_none_or(is_share) {
+        if !self.compaction.as_ref().is_none_or(Compaction::is_valid) {
             flaws.push("`compaction.threshold` must be a fraction above 0, such as 0.9".into());
         }
         flaws

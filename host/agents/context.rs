@@ -74,15 +74,7 @@ pub(super) fn module() -> HostModule {
             run.saved().delete(key).await
         })
         .add("spawn_agent", spawn_agent)
-        .add(
-            "call_tool",
-            |run, (name, args): (String, Option<Value>)| async move {
-                Ok(run
-                    .call_built_in(&name, args.unwrap_or_else(empty_object))
-                    .await?)
-            },
-        )
-        .add("check_custom_call", check_custom_call)
+        .add("call_tool", call_tool)
         .add("list_messages", list_messages)
         .add("count_messages_since", count_messages_since)
         .add("list_interface_sessions", |run, _: Value| async move {
@@ -122,10 +114,19 @@ async fn spawn_agent(
     Ok(())
 }
 
-async fn check_custom_call(run: RunContext, (name, args): (String, Value)) -> HostResult<()> {
+/// `None` tells the driver to call its handler, whose arguments have been checked.
+async fn call_tool(
+    run: RunContext,
+    (name, args, has_handler): (String, Option<Value>, bool),
+) -> HostResult<Option<String>> {
+    let args = args.unwrap_or_else(empty_object);
+    if !has_handler || run.host.outranks_custom_tool(&name) {
+        return Ok(Some(run.call_built_in(&name, args).await?));
+    }
     let ledger = lock(&run.ledger);
     let spec = ledger.custom_tools.iter().find(|spec| spec.name == name);
-    Ok(spec.map_or(Ok(()), |spec| spec.check(&args))?)
+    spec.map_or(Ok(()), |spec| spec.check(&args))?;
+    Ok(None)
 }
 
 async fn list_messages(run: RunContext, id: String) -> HostResult<Vec<Value>> {

@@ -31,6 +31,8 @@ pub(super) struct Settings {
     pub policy: Policy,
     pub model: Option<Box<dyn Model>>,
     pub tools: BTreeMap<String, (ToolSpec, Box<dyn Tool>)>,
+    /// Those of `tools` that a custom tool of the same name hides from `ctx` too.
+    yielding: BTreeSet<String>,
     pub methods: BTreeMap<String, Box<dyn ContextMethod>>,
     pub max_iterations: u64,
     pub webhook: Option<Webhook>,
@@ -66,6 +68,7 @@ impl AgentHostBuilder {
     /// Adds a built-in tool, replacing any of the same name.
     pub fn tool(mut self, tool: impl Tool + 'static) -> Self {
         let spec = tool.spec();
+        self.0.yielding.remove(&spec.name);
         self.0
             .tools
             .insert(spec.name.clone(), (spec, Box::new(tool)));
@@ -86,10 +89,10 @@ impl AgentHostBuilder {
         ];
         for tool in yielding {
             let spec = tool.spec();
-            self.0
-                .tools
-                .entry(spec.name.clone())
-                .or_insert((spec, tool));
+            if !self.0.tools.contains_key(&spec.name) {
+                self.0.yielding.insert(spec.name.clone());
+                self.0.tools.insert(spec.name.clone(), (spec, tool));
+            }
         }
         self.tool(FileRead)
             .tool(FileWrite)
@@ -99,7 +102,9 @@ impl AgentHostBuilder {
 
     /// Adds `web_search`, which asks a server that answers as SearXNG does. The policy must grant its host.
     pub fn web_search(self, url: &str) -> Result<Self> {
-        Ok(self.tool(WebSearch(endpoint::parse("search", url)?)))
+        let mut builder = self.tool(WebSearch(endpoint::parse("search", url)?));
+        builder.0.yielding.insert("web_search".into());
+        Ok(builder)
     }
 
     /// Also posts each notification to `url`, as JSON. It needs no grant, and no agent sees the URL.
@@ -179,6 +184,7 @@ impl AgentHost {
             policy,
             model: None,
             tools: BTreeMap::new(),
+            yielding: BTreeSet::new(),
             methods: methods::standard(),
             webhook: None,
             max_iterations: 500,
@@ -294,6 +300,11 @@ impl AgentHost {
     pub(super) fn built_in(&self, name: &str) -> Option<&(ToolSpec, Box<dyn Tool>)> {
         let known = &self.0.tools;
         known.get(name).or_else(|| known.get(tools::renamed(name)?))
+    }
+
+    /// Whether `ctx` reaches the built-in tool of this name even past a custom one.
+    pub(super) fn outranks_custom_tool(&self, name: &str) -> bool {
+        self.0.tools.contains_key(name) && !self.0.yielding.contains(name)
     }
 
     pub(super) fn flaws_of(&self, config: &AgentConfig) -> Vec<String> {

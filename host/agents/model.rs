@@ -17,6 +17,11 @@ pub trait Model: Send + Sync {
     }
 }
 
+/// A reply that reached the server's token limit, with its text so far.
+#[derive(Debug, thiserror::Error)]
+#[error("the reply was cut off at the server's token limit")]
+pub(super) struct CutOff(pub String);
+
 /// The conversation so far.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]

@@ -16,6 +16,7 @@ use url::Url;
 use self::complaint::Complaint;
 use self::echo::Echo;
 use super::endpoint::{self, is_passing, with_causes};
+use super::model::CutOff;
 use super::{AgentError, Model, ModelReply, ModelRequest, Result, async_trait};
 use crate::HostResult;
 
@@ -209,8 +210,11 @@ impl Model for ChatCompletions {
         loop {
             let Failure { message, retry } = match self.attempt(&body).await {
                 Ok(bytes) => {
-                    return Ok(reply::read(&bytes, model, self.context_window)
-                        .map_err(|cause| self.quote(&cause))?);
+                    let reply = reply::read(&bytes, model, self.context_window);
+                    return reply.map_err(|cause| match cause.is::<CutOff>() {
+                        true => cause,
+                        false => self.quote(&cause.to_string()).into(),
+                    });
                 }
                 Err(failure) => failure,
             };

@@ -6,7 +6,9 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::Echo;
+use crate::HostResult;
 use crate::agents::message::empty_object;
+use crate::agents::model::CutOff;
 use crate::agents::{ModelReply, ToolCall};
 
 /// Servers' words for a reply that is whole.
@@ -45,7 +47,7 @@ struct Choice {
 
 impl Choice {
     /// An unfinished answer must not pass for the model's last word, nor half a call be run.
-    fn into_whole_answer(self) -> Result<Answer, String> {
+    fn into_whole_answer(self) -> HostResult<Answer> {
         let parts = match &self.message.content {
             Some(Content::Parts(parts)) => parts.as_slice(),
             _ => &[],
@@ -55,7 +57,7 @@ impl Choice {
             .filter_map(|part| part["refusal"].as_str())
             .chain(self.message.refusal.as_deref());
         if let Some(refusal) = refusals.find(|text| !text.trim().is_empty()) {
-            return Err(format!("the model refused: {refusal}"));
+            return Err(format!("the model refused: {refusal}").into());
         }
         match self
             .finish_reason
@@ -65,12 +67,13 @@ impl Choice {
         {
             reason if WHOLE.contains(&reason) => Ok(self.message),
             "length" | "model_length" | "max_tokens" => {
-                Err("the reply was cut off at the server's token limit".into())
+                Err(CutOff(text_of(self.message.content)).into())
             }
             "content_filter" => Err("the server's content filter stopped the reply".into()),
             reason => Err(format!(
                 "the server did not finish the reply: its finish_reason is `{reason}`"
-            )),
+            )
+            .into()),
         }
     }
 }
@@ -106,7 +109,18 @@ struct Function {
     arguments: Value,
 }
 
-pub(super) fn read(body: &[u8], model: &str, context_window: u64) -> Result<ModelReply, String> {
+fn text_of(content: Option<Content>) -> String {
+    match content {
+        Some(Content::Text(text)) => text,
+        Some(Content::Parts(parts)) => parts
+            .iter()
+            .filter_map(|part| part["text"].as_str())
+            .collect(),
+        None => String::new(),
+    }
+}
+
+pub(super) fn read(body: &[u8], model: &str, context_window: u64) -> HostResult<ModelReply> {
     let Completion { choices, usage } = serde_json::from_slice(body).map_err(|cause| {
         let body = String::from_utf8_lossy(body);
         format!("the response is not a chat completion ({cause}): {body}")
@@ -116,14 +130,7 @@ pub(super) fn read(body: &[u8], model: &str, context_window: u64) -> Result<Mode
         .next()
         .ok_or("the response has no choices")?
         .into_whole_answer()?;
-    let text = match answer.content {
-        Some(Content::Text(text)) => text,
-        Some(Content::Parts(parts)) => parts
-            .iter()
-            .filter_map(|part| part["text"].as_str())
-            .collect(),
-        None => String::new(),
-    };
+    let text = text_of(answer.content);
     let mut ids = HashSet::new();
     let calls = answer
         .tool_calls

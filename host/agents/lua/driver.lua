@@ -243,11 +243,11 @@ end
 
 -- Gives what `pcall` would. A handler that calls its own name gets the built-in tool that it hides.
 local function try_tool(name, args)
-  local is_custom = handlers[name] and not running[name]
-  local ok, reply = pcall(is_custom and host.check_custom_call or host.call_tool, plain(name), plain(args or {}))
+  local has_handler = handlers[name] ~= nil and not running[name]
+  local ok, reply = pcall(host.call_tool, plain(name), plain(args or {}), has_handler)
   if not ok or reply.error then
     return false, ok and reply.error or reply
-  elseif is_custom then
+  elseif type(reply.value) ~= "string" then
     return pcall(handle, name, clone(args or {}))
   end
   return true, reply.value

@@ -45,8 +45,10 @@ function gated.try_read(path)
 end
 
 function gated.get(url, accept)
-  local response = airsstack.http.request({ url = url, headers = { accept = accept, ["user-agent"] = "airsl-wasm" } })
-  return { status = response.status, content_type = response.headers["content-type"], body = response.body }
+  local asked = { accept = accept, ["user-agent"] = "airsl-wasm" }
+  local response = airsstack.http.request({ url = url, headers = asked, redirects = false })
+  local headers = response.headers
+  return { status = response.status, content_type = headers["content-type"], location = headers.location, body = response.body }
 end
 
 -- As JSON, which keeps an empty list apart from an empty table.

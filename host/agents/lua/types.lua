@@ -118,7 +118,7 @@ function ctx:delete(key) end
 ---@param args? table<string, string>
 function ctx:spawn_agent(name, args) end
 
----Runs a custom tool, or else a built-in one.
+---Runs a built-in tool or a custom one.
 ---@param name string
 ---@param args? table
 ---@return string

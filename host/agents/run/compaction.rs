@@ -2,21 +2,23 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::abridge::{cut_to_fit, mask, originals, size};
+use crate::agents::model::CutOff;
 use crate::agents::tools::cut;
 use crate::agents::{
     AgentConfig, AgentError, Compaction, Message, Model, ModelRequest, Result, Role, RunContext,
+    StoredMessage,
 };
 
 pub const BYTES_PER_TOKEN: usize = 4;
 const DEFAULT_KEEP_WINDOW: usize = 6;
-/// An opening message up to this size is the task, and stays word for word.
+/// The first user message is the task. Up to this size, it stays word for word.
 const MAX_TASK_BYTES: usize = 4000;
 /// How much of one result or call the writer of a summary sees.
 const MAX_SUMMARIZED_BYTES: usize = 4000;
 /// A model that refuses this little has some other trouble.
 const MIN_PIECE_BYTES: usize = 256;
-const MIN_RECENT_RESULT_BYTES: usize = 500;
-const MASK: &str = "\n[the rest of this result is masked]";
+const NO_SUMMARY: &str = "[Earlier messages are left out]";
 const SUMMARY: &str = "[A summary of the conversation so far]\n";
 const SUMMARIZER: &str = "You write the summary that will replace the earlier part of an agent's \
     conversation. Keep what the agent needs to carry on: the task, findings, decisions, exact \
@@ -41,10 +43,6 @@ pub struct Goal {
     pub piece: usize,
 }
 
-pub fn size(messages: &[Message]) -> usize {
-    serde_json::to_vec(messages).map_or(0, |text| text.len())
-}
-
 /// Where the messages that stay whole begin. No call is parted from its result, nor from its nudge.
 fn recent_start(messages: &[Message], keep_window: usize, most_bytes: usize) -> usize {
     let (mut start, mut bytes) = (None, 0);
@@ -63,42 +61,20 @@ fn recent_start(messages: &[Message], keep_window: usize, most_bytes: usize) -> 
     start.unwrap_or_default()
 }
 
-fn mask(messages: &mut [Message], preview_characters: usize) {
-    for result in messages.iter_mut().flat_map(|old| &mut old.tool_results) {
-        let end = result.content.char_indices().nth(preview_characters);
-        if let Some((end, _)) = end.filter(|(end, _)| end + MASK.len() < result.content.len()) {
-            result.content.replace_range(end.., MASK);
-        }
-    }
-}
-
-/// Gives each result an equal share of `most_bytes`, if together they are larger.
-fn cut_results(messages: &mut [Message], most_bytes: usize) {
-    if size(messages) <= most_bytes {
-        return;
-    }
-    let results = Vec::from_iter(messages.iter_mut().flat_map(|new| &mut new.tool_results));
-    let share = (most_bytes / results.len().max(1)).max(MIN_RECENT_RESULT_BYTES);
-    for result in results {
-        let shorter = cut(&result.content, share);
-        if shorter.len() < result.content.len() {
-            result.content = shorter;
-        }
-    }
-}
-
 fn is_summary(message: &Message) -> bool {
     message.content.starts_with(SUMMARY)
 }
 
-fn is_task(message: &Message) -> bool {
-    message.role == Role::User
-        && message.tool_results.is_empty()
-        && message.content.len() <= MAX_TASK_BYTES
-        && !is_summary(message)
+/// The place of the task, if it is to stay. A `build` may put calls and results before it.
+fn task_in(messages: &[Message]) -> Option<usize> {
+    let is_said = |message: &Message| {
+        message.role == Role::User && message.tool_results.is_empty() && !message.content.is_empty()
+    };
+    let at = messages.iter().position(is_said)?;
+    (messages[at].content.len() <= MAX_TASK_BYTES && !is_summary(&messages[at])).then_some(at)
 }
 
-fn transcript(messages: &[Message]) -> String {
+fn transcript(messages: &[&Message]) -> String {
     let mut parts = Vec::new();
     for message in messages {
         for result in &message.tool_results {
@@ -115,25 +91,45 @@ pub struct Compactor<'a> {
     pub model: &'a dyn Model,
     pub config: &'a AgentConfig,
     pub settings: Compaction,
+    pub stored: &'a [StoredMessage],
 }
 
 impl Compactor<'_> {
-    /// Masks old tool results and, if that is not enough, has the model sum up the old messages.
-    pub async fn shorten(&self, messages: &[Message], goal: Goal) -> Result<Vec<Message>> {
+    /// The old messages, masked, and the recent ones, cut to fit.
+    fn split(&self, messages: &[Message], goal: Goal) -> (Vec<Message>, Vec<Message>) {
         let count = |number: u64| usize::try_from(number).unwrap_or(usize::MAX);
         let keep_window = self.settings.keep_window.map_or(DEFAULT_KEEP_WINDOW, count);
-        let (old, recent) = messages.split_at(recent_start(messages, keep_window, goal.recent));
-        let (mut shorter, mut recent) = (old.to_vec(), recent.to_vec());
-        mask(&mut shorter, count(self.settings.mask_preview_chars));
-        cut_results(&mut recent, goal.recent);
-        let stays = usize::from(old.first().is_some_and(is_task));
-        if size(&shorter) + size(&recent) > goal.enough && !old[stays..].iter().all(is_summary) {
-            let summary = self.summarize(&transcript(old), goal.piece).await?;
-            shorter.truncate(stays);
-            shorter.push(Message::new(Role::User, format!("{SUMMARY}{summary}")));
+        let mut old = messages.to_vec();
+        let mut recent = old.split_off(recent_start(messages, keep_window, goal.recent));
+        mask(&mut old, count(self.settings.mask_preview_chars));
+        cut_to_fit(&mut recent, goal.recent);
+        (old, recent)
+    }
+
+    /// Masks old tool results and, if that is not enough, has the model sum up the old messages.
+    pub async fn shorten(&self, messages: &[Message], goal: Goal) -> Result<Vec<Message>> {
+        let (mut old, recent) = self.split(messages, goal);
+        let task = task_in(&old);
+        let is_new = |(at, message)| Some(at) != task && !is_summary(message);
+        if size(&old) + size(&recent) > goal.enough && old.iter().enumerate().any(is_new) {
+            // An earlier compaction may have masked what the summary should tell.
+            let text = transcript(&originals(messages, self.stored)[..old.len()]);
+            let summary = self.summarize(&text, goal.piece).await?;
+            old = Vec::from_iter(task.map(|at| old[at].clone()));
+            old.push(Message::new(Role::User, format!("{SUMMARY}{summary}")));
         }
-        shorter.append(&mut recent);
-        Ok(shorter)
+        old.extend(recent);
+        Ok(old)
+    }
+
+    /// For when no summary can be had: keeps the task, any earlier summary and the recent messages.
+    pub fn leave_out(&self, messages: &[Message], goal: Goal) -> Vec<Message> {
+        let (old, recent) = self.split(messages, goal);
+        let mut kept = Vec::from_iter(task_in(&old).map(|at| old[at].clone()));
+        kept.extend(old.into_iter().filter(is_summary));
+        kept.push(Message::new(Role::User, NO_SUMMARY));
+        kept.extend(recent);
+        kept
     }
 
     /// A text that the model cannot take at once is read in pieces, each with the summary so far.
@@ -158,6 +154,15 @@ impl Compactor<'_> {
                 Err(AgentError::ContextTooLong(_)) if end > MIN_PIECE_BYTES => {
                     piece_bytes = end / 2
                 }
+                Err(AgentError::Model(cause)) => match cause.downcast_ref() {
+                    // It may have run on until it filled the model, so only its start is kept.
+                    Some(CutOff(start)) if !start.trim().is_empty() => {
+                        self.run
+                            .warn("the summary was cut off at the server's token limit");
+                        (summary, text) = (cut(start, piece_bytes / 4), rest);
+                    }
+                    _ => return Err(AgentError::Model(cause)),
+                },
                 Err(error) => return Err(error),
             }
         }

@@ -1,5 +1,6 @@
 //! Starting and resuming runs.
 
+mod abridge;
 mod compaction;
 mod offer;
 mod tool_loop;
@@ -156,7 +157,9 @@ impl AgentHost {
             lock(&agent.context().ledger).todos.clone_from(&todos);
             let opening = agent.resume(history.clone(), prompt).await?;
             let added = added_messages(&history, &opening.messages, prompt);
-            let tool_loop = ToolLoop::new(&mut agent, model, opening).await?;
+            let is_rewritten = !opening.messages.starts_with(&history);
+            let mut tool_loop = ToolLoop::new(&mut agent, model, opening).await?;
+            tool_loop.is_rewritten = is_rewritten;
             tool_loop.with_stored_todos(todos).run(&added).await
         };
         let finished = self.with_outcome(session_id, work).await?;

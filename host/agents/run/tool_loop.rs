@@ -4,7 +4,8 @@ use std::time::SystemTime;
 
 use serde_json::json;
 
-use super::compaction::{Compacted, Compactor, Goal, size};
+use super::abridge::size;
+use super::compaction::{Compacted, Compactor, Goal};
 use super::offer::{Server, offer};
 use super::window::Window;
 use crate::agents::message::nests_deeper_than;
@@ -26,6 +27,8 @@ pub(super) struct ToolLoop<'a> {
     run: RunContext,
     /// What the model is sent, which after compaction is less than what is stored.
     conversation: Opening,
+    /// The conversation has changes that hold for this run alone, so a resume must not start from it.
+    pub is_rewritten: bool,
     history_bytes: usize,
     window: Window,
     stored_todos: Option<Vec<TodoItem>>,
@@ -50,6 +53,7 @@ impl<'a> ToolLoop<'a> {
             history_bytes: conversation.system_prompt.len() + size(&conversation.messages),
             window: Window::new(model.context_window(), fixed_bytes),
             stored_todos: None,
+            is_rewritten: false,
             state: TurnState {
                 max_iterations,
                 ..TurnState::default()
@@ -142,24 +146,44 @@ impl<'a> ToolLoop<'a> {
         self.run.ask(self.model, request).await
     }
 
-    /// Says whether it changed anything.
-    async fn compact(&mut self, goal: Goal) -> Result<bool> {
+    /// Says whether it changed anything. Unless `is_refused`, the request may well fit as it is.
+    async fn compact(&mut self, goal: Goal, is_refused: bool) -> Result<bool> {
         let config = self.agent.config();
+        let (host, id) = (&self.run.host, &self.run.session.id);
+        let stored = host.conversations()?.messages(id).await;
+        let stored = stored.map_err(AgentError::Store)?;
         let compactor = Compactor {
             run: &self.run,
             model: self.model,
             config,
             settings: config.compaction.clone().unwrap_or_default(),
+            stored: &stored,
         };
-        let messages = compactor.shorten(&self.conversation.messages, goal).await?;
+        let messages = match compactor.shorten(&self.conversation.messages, goal).await {
+            Err(error @ (AgentError::Model(_) | AgentError::ContextTooLong(_))) => {
+                if !is_refused {
+                    self.run
+                        .warn(format!("cannot compact the conversation: {error}"));
+                    return Ok(false);
+                }
+                self.run.warn(format!(
+                    "older messages are left out, with no summary: {error}"
+                ));
+                self.is_rewritten = true;
+                compactor.leave_out(&self.conversation.messages, goal)
+            }
+            other => other?,
+        };
         if messages == self.conversation.messages {
             return Ok(false);
         }
-        let (host, id) = (&self.run.host, &self.run.session.id);
-        let stored = host.conversations()?.messages(id).await;
-        let covers = stored.map_err(AgentError::Store)?.len();
-        let compacted = Compacted { covers, messages };
-        host.set_record(id, COMPACTED, &compacted).await?;
+        let compacted = Compacted {
+            covers: stored.len(),
+            messages,
+        };
+        if !self.is_rewritten {
+            host.set_record(id, COMPACTED, &compacted).await?;
+        }
         let (from_bytes, to_bytes) = (self.message_bytes(), size(&compacted.messages));
         self.conversation.messages = compacted.messages;
         self.history_bytes = self.conversation.system_prompt.len() + to_bytes;
@@ -174,21 +198,14 @@ impl<'a> ToolLoop<'a> {
         let settings = self.agent.config().compaction.clone().unwrap_or_default();
         if let Some(goal) = self
             .window
-            .goal_before(self.message_bytes(), settings.threshold)
+            .goal_before(self.message_bytes(), settings.usable_threshold())
         {
-            match self.compact(goal).await {
-                // The request may well fit as it is.
-                Err(error @ (AgentError::Model(_) | AgentError::ContextTooLong(_))) => {
-                    self.run
-                        .warn(format!("cannot compact the conversation: {error}"));
-                }
-                other => drop(other?),
-            }
+            self.compact(goal, false).await?;
         }
         let sent = self.send().await;
         if matches!(sent, Err(AgentError::ContextTooLong(_))) {
             let goal = self.window.goal_after_refusal(self.message_bytes());
-            if self.compact(goal).await? {
+            if self.compact(goal, true).await? {
                 return self.send().await;
             }
         }

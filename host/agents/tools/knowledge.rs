@@ -6,7 +6,7 @@ use rusqlite::{Connection, params};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::notes::Document;
+use super::front_matter::Document;
 use super::{Gated, MAX_RESULT_BYTES, cut, spec, strings, typed_as};
 use crate::HostResult;
 use crate::agents::message::{optional_list, typed};
@@ -93,13 +93,8 @@ impl Search {
         if wanted.is_some() && field("archetype") != wanted {
             return None;
         }
-        let heading = || {
-            document
-                .body
-                .lines()
-                .find_map(|line| line.strip_prefix("# "))
-        };
-        let title = field("title").or_else(heading).unwrap_or(&path).to_owned();
+        let title = field("title").or(document.heading());
+        let title = title.unwrap_or(&path).to_owned();
         let tags = fields.get("tags").and_then(Value::as_array);
         let tags = tags.into_iter().flatten().filter_map(Value::as_str);
         let text = tags.fold(document.body.to_owned(), |text, tag| text + "\n#" + tag);
@@ -107,14 +102,20 @@ impl Search {
     }
 }
 
+/// The words as the index sees them: punctuation parts them, and a separate accent does not.
+fn words_of(text: &str) -> impl Iterator<Item = &str> {
+    let is_accent = |c: char| ('\u{300}'..='\u{36f}').contains(&c);
+    text.split(move |c: char| !c.is_alphanumeric() && !is_accent(c))
+        .filter(|word| word.contains(char::is_alphanumeric))
+}
+
 /// Any of the query's words. Each is quoted, so that none is read as an operator.
 fn expression(query: &str) -> HostResult<String> {
-    let words = query.split(|c: char| c.is_whitespace() || c.is_control());
-    let words = Vec::from_iter(words.filter(|word| word.contains(char::is_alphanumeric)));
+    let words = Vec::from_iter(words_of(query));
     if !(1..=MAX_WORDS).contains(&words.len()) {
         return Err(format!("`query` must have from 1 to {MAX_WORDS} words").into());
     }
-    let quote = |word: &&str| format!("\"{}\"", word.replace('"', "\"\""));
+    let quote = |word: &&str| format!("\"{word}\"");
     Ok(Vec::from_iter(words.iter().map(quote)).join(" OR "))
 }
 
@@ -125,18 +126,17 @@ fn excerpt(text: &str, query: &str) -> String {
     const WORDS: usize = 40;
     const MOST_BYTES: usize = 600;
     let stem = |word: &str| -> String {
-        let letters = word.trim_matches(|c: char| !c.is_alphanumeric()).chars();
-        letters
+        word.chars()
             .take(STEM_CHARACTERS)
             .collect::<String>()
             .to_lowercase()
     };
-    let mut stems = Vec::from_iter(query.split_whitespace().map(stem));
+    let mut stems = Vec::from_iter(words_of(query).map(stem));
     // Longer words tend to be the rarer ones.
     stems.sort_by_key(|stem| std::cmp::Reverse(stem.len()));
     let words = Vec::from_iter(text.split_whitespace());
     let found = stems.iter().find_map(|wanted| {
-        let is_match = |word: &&str| stem(word).starts_with(wanted);
+        let is_match = |word: &&str| words_of(word).any(|part| stem(part).starts_with(wanted));
         words.iter().position(is_match)
     });
     let start = found.unwrap_or_default().saturating_sub(WORDS_BEFORE);

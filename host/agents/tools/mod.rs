@@ -1,6 +1,7 @@
 //! The built-in tools that ship with the product.
 
 mod files;
+mod front_matter;
 mod gated;
 mod html;
 mod knowledge;
@@ -23,6 +24,8 @@ use super::ToolSpec;
 
 /// More than this would not fit a model's context.
 const MAX_RESULT_BYTES: usize = 1 << 20;
+/// How a text ends that has been [`cut`].
+pub(super) const LEFT_OUT: &str = " more bytes are left out]";
 
 /// The present name of a tool that older agents know by another.
 pub(super) fn renamed(older_name: &str) -> Option<&'static str> {
@@ -52,7 +55,7 @@ pub(super) fn cut(text: &str, most_bytes: usize) -> String {
     let end = text.floor_char_boundary(most_bytes);
     match text.len() - end {
         0 => text.into(),
-        rest => format!("{}\n[{rest} more bytes are left out]", &text[..end]),
+        rest => format!("{}\n[{rest}{LEFT_OUT}", &text[..end]),
     }
 }
 

@@ -1,10 +1,11 @@
-//! `note_write`, and the front matter of notes.
+//! `note_write`.
 
 use std::path::Path;
 
 use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
+use super::front_matter::Document;
 use super::{Gated, distinct_slug, slug, spec, strings, typed_as};
 use crate::HostResult;
 use crate::agents::message::{optional_list, typed};
@@ -12,50 +13,6 @@ use crate::agents::{RunContext, Tool, ToolSpec, async_trait};
 
 const DEFAULT_TRUST: u8 = 5;
 const MAX_FOLDERS: usize = 8;
-
-/// A Markdown text in its parts.
-pub(super) struct Document<'a> {
-    /// The `airsstack` module that reads `front`.
-    format: &'static str,
-    front: &'a str,
-    pub body: &'a str,
-}
-
-impl<'a> Document<'a> {
-    pub fn split(text: &'a str) -> Self {
-        let fenced = |(fence, format): (&str, &'static str)| {
-            let mut lines = text.split_inclusive('\n');
-            let start = lines.next().filter(|line| line.trim_end() == fence)?.len();
-            let mut end = start;
-            for line in lines {
-                if line.trim_end() == fence {
-                    let (front, body) = (&text[start..end], &text[end + line.len()..]);
-                    return Some(Self {
-                        format,
-                        front,
-                        body,
-                    });
-                }
-                end += line.len();
-            }
-            None
-        };
-        let fences = [("---", "yaml"), ("+++", "toml")];
-        fences.into_iter().find_map(fenced).unwrap_or(Self {
-            format: "yaml",
-            front: "",
-            body: text,
-        })
-    }
-
-    pub async fn fields(&self, gated: &mut Gated<'_>) -> HostResult<Map<String, Value>> {
-        if self.front.trim().is_empty() {
-            return Ok(Map::new());
-        }
-        let json: String = gated.call("decode", (self.format, self.front)).await?;
-        Ok(serde_json::from_str::<Option<_>>(&json)?.unwrap_or_default())
-    }
-}
 
 pub struct NoteWrite;
 
@@ -97,36 +54,41 @@ impl Note {
         folders.fold("notes".into(), |path, name| format!("{path}/{name}"))
     }
 
-    /// The path and front matter of the note that has this title.
-    async fn find(
-        &self,
-        gated: &mut Gated<'_>,
-    ) -> HostResult<Option<(String, Map<String, Value>)>> {
+    /// Whether a file is this note, and not one whose title gives the same file name.
+    fn is_in(&self, stem: &str, document: &Document<'_>, title: Option<&Value>) -> bool {
+        let is_title = |text: &str| one_line(text).to_lowercase() == self.title.to_lowercase();
+        match (title, document.heading()) {
+            (Some(Value::String(title)), _) => is_title(title),
+            // A file that is named after its heading is the note of that heading.
+            (_, Some(heading)) if slug(heading) == slug(stem) => is_title(heading),
+            (_, heading) => heading.is_some_and(is_title) || is_title(stem),
+        }
+    }
+
+    /// The path and text of the note that has this title.
+    async fn find(&self, gated: &mut Gated<'_>) -> HostResult<Option<(String, String)>> {
         let names = self.names().map(|name| slug(&name));
         for path in gated.markdown_below("notes").await? {
             let stem = Path::new(&path).file_stem().unwrap_or_default();
-            if !names.contains(&slug(&stem.to_string_lossy())) {
+            let stem = stem.to_string_lossy().into_owned();
+            if !names.contains(&slug(&stem)) {
                 continue;
             }
             let text = gated.try_read(&path).await?;
             let text = text.ok_or_else(|| format!("cannot read `{path}`"))?;
-            let fields = Document::split(&text).fields(gated).await;
+            let document = Document::split(&text);
+            let fields = document.fields(gated).await;
             let fields =
                 fields.map_err(|cause| format!("the front matter of `{path}`: {cause}"))?;
-            let title = fields.get("title").and_then(Value::as_str);
-            if title.is_none_or(|title| title.to_lowercase() == self.title.to_lowercase()) {
-                return Ok(Some((path, fields)));
+            if self.is_in(&stem, &document, fields.get("title")) {
+                return Ok(Some((path, text)));
             }
         }
         Ok(None)
     }
 
-    /// The file's text. Of `fields`, those that the call leaves out are kept.
-    async fn text(
-        &self,
-        gated: &mut Gated<'_>,
-        mut fields: Map<String, Value>,
-    ) -> HostResult<String> {
+    /// The file's new text. It keeps the fields of `old` that the call leaves out.
+    async fn text(&self, gated: &mut Gated<'_>, old: &str) -> HostResult<String> {
         let given = [
             ("title", json!(self.title)),
             ("tags", json!(self.tags)),
@@ -136,13 +98,15 @@ impl Note {
             ("parent", json!(self.parent)),
         ];
         let given = given.into_iter().filter(|(_, value)| !value.is_null());
-        fields.extend(given.map(|(name, value)| (name.into(), value)));
-        fields.entry("trust").or_insert(DEFAULT_TRUST.into());
-        let fields = Value::Object(fields).to_string();
-        let front: String = gated.call("to_yaml", (fields,)).await?;
-        let (front, body) = (front.trim_end(), self.body.trim_end());
-        Ok(format!("---\n{front}\n---\n\n{body}\n"))
+        let front = Document::split(old)
+            .front_with(gated, given.collect())
+            .await?;
+        Ok(format!("{front}\n{}\n", self.body.trim_end()))
     }
+}
+
+fn one_line(text: &str) -> String {
+    Vec::from_iter(text.split_whitespace()).join(" ")
 }
 
 #[async_trait]
@@ -167,7 +131,10 @@ impl Tool for NoteWrite {
 
     async fn call(&self, run: &RunContext, args: Value) -> HostResult<String> {
         let mut note: Note = typed(args)?;
-        note.title = Vec::from_iter(note.title.split_whitespace()).join(" ");
+        note.title = one_line(&note.title);
+        if matches!(note.action, Action::Create) {
+            note.trust.get_or_insert(DEFAULT_TRUST);
+        }
         if slug(&note.title).is_empty() {
             return Err("`title` needs a letter or a digit".into());
         }
@@ -183,13 +150,13 @@ impl Tool for NoteWrite {
             (Action::Update, None) => {
                 Err(format!("there is no note `{title}`; use the action `create`").into())
             }
-            (Action::Update, Some((path, fields))) => {
-                let text = note.text(&mut gated, fields).await?;
+            (Action::Update, Some((path, old))) => {
+                let text = note.text(&mut gated, &old).await?;
                 gated.replace(&path, &text).await?;
                 Ok(format!("Updated {path}."))
             }
             (Action::Create, None) => {
-                let text = note.text(&mut gated, Map::new()).await?;
+                let text = note.text(&mut gated, "").await?;
                 for name in note.names() {
                     let path = format!("{}/{name}.md", note.folder());
                     let file = gated.path(&path);

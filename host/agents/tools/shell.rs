@@ -37,7 +37,7 @@ impl Tool for Shell {
             "Run a command with sh, and give its exit code and output.",
             json!({
                 "command": { "type": "string" },
-                "timeout_ms": typed_as("integer", "When to kill it. Default: 30000."),
+                "timeout_ms": typed_as("integer", "When to kill it, which loses its output. Default: 30000."),
                 "directory": typed_as("string", "Where to run it. Default: the workspace."),
                 "background": typed_as("boolean", "Allows it an hour. The call still waits for its end."),
             }),

@@ -14,6 +14,7 @@ use crate::agents::{RunContext, Tool, ToolSpec, async_trait};
 const MAX_PAGE_BYTES: usize = 4 << 20;
 /// About 25,000 tokens.
 const MAX_SHOWN_BYTES: usize = 100_000;
+const MAX_REDIRECTS: usize = 10;
 const DEFAULT_RESULTS: usize = 5;
 const MAX_RESULTS: usize = 50;
 const MAX_SNIPPET_BYTES: usize = 1000;
@@ -24,23 +25,33 @@ const BROWSER_OPTIONS: [&str; 3] = ["css_selector", "scan_full_page", "wait_for"
 struct Response {
     status: u16,
     content_type: Option<String>,
+    location: Option<String>,
     body: ByteBuf,
 }
 
 impl Response {
-    async fn get(gated: &mut Gated<'_>, url: &Url, accept: &str) -> HostResult<Self> {
-        let response: Self = gated.call("get", (url.as_str(), accept)).await?;
-        match response.body.len() {
-            ..=MAX_PAGE_BYTES => Ok(response),
-            _ => Err(format!("the response is larger than {MAX_PAGE_BYTES} bytes").into()),
+    /// Also gives the address that answered. Redirects are followed here, since only that tells it.
+    async fn get(gated: &mut Gated<'_>, url: &Url, accept: &str) -> HostResult<(Self, Url)> {
+        let mut url = url.clone();
+        for _ in 0..=MAX_REDIRECTS {
+            let response: Self = gated.call("get", (url.as_str(), accept)).await?;
+            if let (301..=303 | 307 | 308, Some(next)) = (response.status, &response.location) {
+                let next = url.join(next);
+                url = next.map_err(|cause| format!("a redirect is not to a URL: {cause}"))?;
+            } else if response.body.len() > MAX_PAGE_BYTES {
+                return Err(format!("the response is larger than {MAX_PAGE_BYTES} bytes").into());
+            } else {
+                return Ok((response, url));
+            }
         }
+        Err(format!("there are more than {MAX_REDIRECTS} redirects").into())
     }
 
     fn is_success(&self) -> bool {
         (200..300).contains(&self.status)
     }
 
-    async fn into_text(self) -> HostResult<String> {
+    async fn into_text(self, address: Url) -> HostResult<String> {
         let header = self.content_type.unwrap_or("text/plain".into());
         let header = header.to_ascii_lowercase();
         let mut parts = header.split(';').map(str::trim);
@@ -57,7 +68,7 @@ impl Response {
         }
         let text = encoding.unwrap_or(UTF_8).decode(&self.body).0.into_owned();
         match kind.contains("html") {
-            true => html::to_text(text).await,
+            true => html::to_text(text, address).await,
             false => Ok(text),
         }
     }
@@ -87,11 +98,12 @@ impl Tool for WebFetch {
         let Fetch { url } = typed(args)?;
         let url = Url::parse(&url).map_err(|cause| format!("`url` is not a URL: {cause}"))?;
         let mut gated = Gated::open(run).await?;
-        let response = Response::get(&mut gated, &url, "text/html, text/*, */*;q=0.5").await?;
+        let (response, address) =
+            Response::get(&mut gated, &url, "text/html, text/*, */*;q=0.5").await?;
         if !response.is_success() {
             return Err(format!("the server answered with status {}", response.status).into());
         }
-        let text = response.into_text().await?;
+        let text = response.into_text(address).await?;
         let mut shown = cut(&text, MAX_SHOWN_BYTES);
         // Without a write grant the page is simply not kept.
         let kept = web_cache::keep(&mut gated, &run.session.id, &url, &text).await;
@@ -166,7 +178,7 @@ impl Tool for WebSearch {
             .append_pair("q", &query)
             .append_pair("format", "json");
         let mut gated = Gated::open(run).await?;
-        let response = Response::get(&mut gated, &url, "application/json").await?;
+        let (response, _) = Response::get(&mut gated, &url, "application/json").await?;
         if !response.is_success() {
             let advice = match response.status {
                 403 => "; SearXNG needs `json` among its `search.formats`",

@@ -3,7 +3,7 @@
 use airsl_wasm::agents::ResumeRequest;
 
 use super::chat::client;
-use super::server::{refusal, text, tool_call};
+use super::server::{choice, refusal, text, tool_call};
 use super::*;
 
 const BIG: &str = "custom_tools = { ping = { description = 'd', handler = function(_, args) return ('é'):rep(args.n or 1000) end } }";
@@ -146,4 +146,149 @@ async fn a_prompt_that_cannot_fit_fails_at_once_and_is_not_cut() {
         "{result:?}"
     );
     assert_eq!(server.bodies().len(), 1);
+}
+
+#[tokio::test]
+async fn compaction_does_not_make_a_trim_by_on_resume_last() {
+    let fixture = Fixture::with(
+        "compaction = { keep_window = 2 }, on_resume = function(ctx, prompt)
+            local messages = prompt == 'trim' and {} or ctx.messages
+            messages[#messages + 1] = { role = 'user', content = prompt }
+            ctx.messages = messages
+        end",
+    );
+    let id = fixture.run([says("first")]).await.unwrap().session_id;
+    fixture.shared().replies = [ping(), ping().with_tokens(950, 1000), says("the gist")].into();
+    let host = fixture.host();
+    host.resume(ResumeRequest::new(&id, "trim")).await.unwrap();
+    assert_eq!(fixture.last_request()[..2], ["User: trim", SUMMARY]);
+    host.resume(ResumeRequest::new(&id, "more")).await.unwrap();
+    assert_eq!(
+        fixture.last_request()[..3],
+        ["User: go", "Assistant: first", "User: trim"]
+    );
+}
+
+#[tokio::test]
+async fn a_summary_is_written_from_results_that_an_earlier_compaction_masked() {
+    let fixture = Fixture::with(&format!(
+        "{BIG}, compaction = {{ threshold = 0.5, keep_window = 2, mask_preview_chars = 3 }}"
+    ));
+    let replies = [
+        (1001, 50),
+        (1002, 550),
+        (1003, 1050),
+        (1004, 1550),
+        (1005, 3900),
+    ]
+    .map(|(n, tokens)| calls("ping", json!({ "n": n })).with_tokens(tokens, 4000));
+    fixture.run(replies).await.unwrap();
+    let requests = fixture.shared().requests.clone();
+    assert!(line(&requests[4].1[2]).ends_with("is masked]"));
+    let asked = &requests[5].1[0].content;
+    let results = asked
+        .lines()
+        .filter_map(|line| line.strip_prefix("[tool result] "));
+    assert_eq!(
+        Vec::from_iter(results.map(str::len)),
+        [2002, 2004, 2006, 2008]
+    );
+}
+
+#[tokio::test]
+async fn the_task_stays_when_calls_come_before_it() {
+    let fixture = Fixture::with(
+        "compaction = { keep_window = 2 }, build = function(ctx, args)
+            local messages = ctx:call_tools({ { 'ping' } })
+            messages[3] = { role = 'user', content = args.prompt }
+            return { system_prompt = '', messages = messages }
+        end",
+    );
+    fixture
+        .run([ping().with_tokens(950, 1000), says("the gist")])
+        .await
+        .unwrap();
+    assert_eq!(
+        fixture.last_request(),
+        ["User: go", SUMMARY, "Assistant: ", "User: pong"]
+    );
+}
+
+#[tokio::test]
+async fn a_threshold_that_is_no_fraction_counts_as_the_default() {
+    for threshold in [0, -1, 80] {
+        for (tokens, is_summed_up) in [(500, false), (950, true)] {
+            let fixture = Fixture::with(&format!(
+                "compaction = {{ threshold = {threshold}, keep_window = 2 }}"
+            ));
+            let replies = [ping(), ping().with_tokens(tokens, 1000), says("the gist")];
+            fixture.run(replies).await.unwrap();
+            assert_eq!(
+                fixture.last_request()[1] == SUMMARY,
+                is_summed_up,
+                "{threshold}"
+            );
+        }
+    }
+}
+
+/// Runs `a` and resumes it, with a server that takes 30 kB. Gives the run's last request.
+fn run_and_resume(replies: Vec<Value>, summary: Value) -> String {
+    let mut replies = replies.into_iter();
+    let server = Server::answering(move |body| {
+        Some(if body.to_string().len() > 30_000 {
+            refusal(413, "0", json!("too large"))
+        } else if body.get("tools").is_none() {
+            choice(summary.clone())
+        } else {
+            let next = replies.next();
+            next.map_or_else(
+                || text("end"),
+                |message| choice(json!({ "message": message })),
+            )
+        })
+    });
+    let fixture = Fixture::with(BIG);
+    assert_eq!(
+        with_model(&fixture.scratch, &server, &["run", "a", "go"]).ok(),
+        "end\n"
+    );
+    let last = server.bodies().pop().unwrap().to_string();
+    assert_eq!(
+        with_model(&fixture.scratch, &server, &["resume", "cli", "more"]).ok(),
+        "end\n"
+    );
+    last
+}
+
+fn says_and_pings(content: &str, arguments: Value) -> Value {
+    let function = json!({ "name": "ping", "arguments": arguments.to_string() });
+    json!({ "content": content, "tool_calls": [{ "function": function }] })
+}
+
+#[test]
+fn a_call_or_a_reply_that_is_larger_than_the_server_takes_is_cut() {
+    let large = "x".repeat(31_000);
+    let many = Value::from_iter((0..4000).map(|key| (format!("key{key}"), 1)));
+    for reply in [
+        says_and_pings("", json!({ "path": "f", "content": large })),
+        says_and_pings("", json!({ "rows": vec!["row"; 6000] })),
+        says_and_pings("", many),
+        says_and_pings(&large, json!({})),
+    ] {
+        let last = run_and_resume(vec![reply], json!({ "message": { "content": "the gist" } }));
+        assert!(last.contains("more bytes are left out]"), "{last}");
+    }
+}
+
+#[test]
+fn a_summary_that_is_cut_off_or_missing_does_not_fail_the_run() {
+    for (content, expected) in [
+        ("half a gist ".repeat(4000), "half a gist"),
+        (String::new(), "[Earlier messages are left out]"),
+    ] {
+        let summary = json!({ "message": { "content": content }, "finish_reason": "length" });
+        let last = run_and_resume(vec![says_and_pings("", json!({})); 16], summary);
+        assert!(last.contains(expected), "{last}");
+    }
 }

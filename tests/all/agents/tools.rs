@@ -153,7 +153,10 @@ async fn web_fetch_gives_a_pages_text_or_says_why_not() {
     let fetch = || fixture.tool("web_fetch", json!({ "url": site.url }));
     assert_eq!(
         fetch().await.unwrap(),
-        "# Café\n\nTea & [cake][1]\n\n[1]: /cake\n"
+        format!(
+            "# Café\n\nTea & [cake][1]\n\n[1]: http://{}/cake\n",
+            site.address
+        )
     );
     assert_eq!(fetch().await.unwrap(), "{\"a\": \"<b>\"}");
     assert!(fetch().await.unwrap().contains("deep"));
@@ -319,11 +322,72 @@ async fn note_write_never_overwrites_another_note_and_an_update_keeps_other_fiel
             .unwrap(),
         "Updated notes/a-b.md."
     );
-    let front = "return airsstack.yaml.decode(read_file('../../notes/a-b.md'):match('^%-%-%-\\n(.-\\n)%-%-%-\\n'))";
     assert_eq!(
-        fixture.evaluate(front).await.unwrap(),
-        r#"{"owner":"me","parent":"x\ntrust: 1","title":"A: b","trust":9}"#
+        fixture.scratch.read("notes/a-b.md"),
+        "+++\ntitle = 'A: b'\nowner = 'me'\ntrust = 9\nparent = \"x\\ntrust: 1\"\n+++\n\nAbout A: b.\n"
     );
+}
+
+#[tokio::test]
+async fn a_handwritten_note_is_known_by_its_heading_or_its_exact_name() {
+    for (text, own, other) in [
+        ("# C\nMine.", "C", "C++"),
+        ("# C++\r\nMine.", "c++", "C"),
+        ("# Overview\nMine.", "C", "C#"),
+        ("Mine.", "C", "C++"),
+    ] {
+        let fixture = Fixture::writable();
+        fixture.scratch.write("notes/c.md", text);
+        let write = |action, title| {
+            fixture.tool(
+                "note_write",
+                json!({ "action": action, "title": title, "body": "b" }),
+            )
+        };
+        assert_fails(write("update", other).await, "there is no note");
+        assert!(
+            write("create", other)
+                .await
+                .unwrap()
+                .starts_with("Created notes/c_")
+        );
+        assert!(
+            write("update", other)
+                .await
+                .unwrap()
+                .starts_with("Updated notes/c_")
+        );
+        assert_eq!(fixture.scratch.read("notes/c.md"), text);
+        assert_eq!(write("update", own).await.unwrap(), "Updated notes/c.md.");
+    }
+}
+
+#[tokio::test]
+async fn an_update_changes_only_the_lines_of_the_fields_that_it_is_given() {
+    let fixture = Fixture::writable();
+    let args =
+        json!({ "action": "update", "title": "T", "body": "New.", "trust": 7, "parent": "P" });
+    for (before, after) in [
+        (
+            "---\r\n# mine\r\ntitle: 'T' # short\r\nparent:\r\n- a\r\n\r\n- b\r\n# post\r\nzip: 01234\r\nmore:\r\n  trust: 1.10\r\n---\r\n",
+            "---\n# mine\ntitle: 'T' # short\nparent: P\n# post\nzip: 01234\nmore:\n  trust: 1.10\ntrust: 7\n---\n",
+        ),
+        (
+            "+++\ntitle = 'T'\nparent = [\n  'a',\n]\n[more] # mine\ntrust = 0x10\n+++\n",
+            "+++\ntitle = 'T'\nparent = \"P\"\ntrust = 7\n[more] # mine\ntrust = 0x10\n+++\n",
+        ),
+    ] {
+        fixture.scratch.write("notes/t.md", format!("{before}Old."));
+        fixture.tool("note_write", args.clone()).await.unwrap();
+        assert_eq!(
+            fixture.scratch.read("notes/t.md"),
+            format!("{after}\nNew.\n")
+        );
+    }
+    let braced = "---\n{ title: T, trust: 1 }\n---\nOld.";
+    fixture.scratch.write("notes/t.md", braced);
+    assert_fails(fixture.tool("note_write", args).await, "line by line");
+    assert_eq!(fixture.scratch.read("notes/t.md"), braced);
 }
 
 #[tokio::test]
@@ -364,19 +428,19 @@ async fn a_custom_tool_satisfies_tools_and_call_tool_and_can_wrap_a_built_in_one
         "tools = { 'browser' }, custom_tools = {
             browser = { description = 'd', parameters = { { name = 'url', required = true } },
                 handler = function(_, args) return assert(args.url ~= 'bad' and { args.url }, 'no such page') end },
-            file_list = { description = 'd', handler = function(ctx) return ctx:call_tool('file_list'):upper() end } },
+            knowledge_search = { description = 'd', handler = function(ctx) return ctx:call_tool('knowledge_search', { query = 'x' }):upper() end } },
          build = function(ctx)
-            print(ctx:call_tool('file_list'))
+            print(ctx:call_tool('knowledge_search'))
             return { system_prompt = '', messages = ctx:call_tools({
-                { 'browser', { url = 'u' } }, { 'browser' }, { 'browser', { url = 'bad' } }, { 'file_list' } }) }
+                { 'browser', { url = 'u' } }, { 'browser' }, { 'browser', { url = 'bad' } }, { 'knowledge_search' } }) }
          end",
     );
     assert!(fixture.host().problems("a").await.is_empty());
     fixture.run([]).await.unwrap();
-    assert_eq!(fixture.shared().printed, "AGENTS/\n");
+    assert_eq!(fixture.shared().printed, "NO RESULTS.\n");
     assert_eq!(
         fixture.last_request()[1],
-        "User: [\"u\"] | Error: the required argument `url` is missing | Error: agents/a/agent.lua:4: no such page | AGENTS/"
+        "User: [\"u\"] | Error: the required argument `url` is missing | Error: agents/a/agent.lua:4: no such page | NO RESULTS."
     );
 }
 
@@ -451,4 +515,124 @@ async fn curating_touches_only_fetched_pages_and_needs_a_write_grant() {
         r#"{"deleted":1,"edges":0,"moved":0}"#
     );
     assert_eq!(fixture.scratch.read(".cache/s/mine.md"), "Not a page.");
+}
+
+#[tokio::test]
+async fn through_ctx_the_first_releases_tools_and_an_embedders_outrank_custom_ones() {
+    let fixture = Fixture::with(
+        "tools = { 'file_read' }, custom_tools = (function()
+            local tools = {}
+            for name in ('file_read file_write file_list todo shell file_edit read_file web_search'):gmatch('%S+') do
+                tools[name] = { description = 'd', handler = function() return 'custom' end }
+            end
+            return tools
+         end)(),
+         build = function(ctx)
+            print(ctx:call_tool('file_read', { path = 'f' }))
+            return { system_prompt = '', messages = ctx:call_tools({
+                { 'file_write' }, { 'file_list', { path = 'agents' } }, { 'todo', { action = 'clear' } },
+                { 'shell' }, { 'file_edit' }, { 'read_file' }, { 'web_search' } }) }
+         end",
+    );
+    fixture.scratch.write("f", "text");
+    fixture.shared().replies = [calls("file_read", json!({}))].into();
+    let site = Server::start([]);
+    let builder = fixture.builder().tool(OwnShell).web_search(&site.url);
+    let host = builder.unwrap().build().unwrap();
+    host.run(RunRequest::new("a")).await.unwrap();
+    assert_eq!(fixture.shared().printed, "text\n");
+    assert_eq!(
+        fixture.last_request()[1..],
+        [
+            "User: Error: the required argument `path` is missing | a/ | There is no list now. | the embedder's | custom | custom | custom",
+            "Assistant: ",
+            "User: custom"
+        ]
+    );
+}
+
+#[tokio::test]
+async fn curating_keeps_a_page_wherever_its_address_may_be_meant() {
+    let fixture = Fixture::writable();
+    let curate = async |url: &str, note: &str| {
+        fixture
+            .scratch
+            .write(".cache/s/page.md", format!("---\nurl: {url}\n---\n"));
+        fixture.scratch.write("notes/n.md", note);
+        fixture
+            .evaluate("return ctx:curate_web_cache('s').moved")
+            .await
+            .unwrap()
+    };
+    for (path, note, moved) in [
+        ("a", "[x](https://example.com/a)—good", "1"),
+        ("a", "見て https://example.com/a。", "1"),
+        ("a", "[x](https://example.com/a)'s", "1"),
+        (
+            "a",
+            "https://example.com/b,http://www.Example.com/a/#top",
+            "1",
+        ),
+        ("a?utm=1", "see example.com/a", "1"),
+        ("a?x=1&y=2", "https://example.com/a?y=2&amp;x=1", "1"),
+        ("%E8%8C%B6_(a)", r"https://example.com/茶\_\(a\)を見て", "1"),
+        ("a", "https://example.com/ab https://example.com/a/b", "0"),
+        ("a?v=1", "https://example.com/a?v=2", "0"),
+    ] {
+        assert_eq!(
+            curate(&format!("https://example.com/{path}"), note).await,
+            moved,
+            "{note}"
+        );
+        assert!(!fixture.scratch.path(".cache/s/page.md").exists());
+    }
+    assert_eq!(
+        curate("https://xn--bcher-kva.example/", "https://bücher.example.").await,
+        "1"
+    );
+
+    let outside = Scratch::new();
+    let unreadable = fixture.scratch.path("notes/link.md");
+    std::os::unix::fs::symlink(outside.write("far.md", ""), unreadable).unwrap();
+    assert_eq!(curate("https://example.com/a", "").await, "0");
+    assert!(fixture.scratch.path(".cache/s/page.md").exists());
+}
+
+#[tokio::test]
+async fn punctuation_parts_the_words_of_a_query() {
+    let fixture = Fixture::new();
+    fixture
+        .scratch
+        .write("n.md", "filler ".repeat(60) + "kettle/toaster");
+    for query in ["toaster,kettle", "oven、toaster"] {
+        let found = fixture
+            .tool("knowledge_search", json!({ "query": query }))
+            .await
+            .unwrap();
+        assert!(found.ends_with("filler kettle/toaster"), "{found}");
+    }
+}
+
+#[tokio::test]
+async fn links_are_resolved_against_the_page_that_answered() {
+    use axum::response::{IntoResponse, Redirect};
+    let (other, to) = (Server::start([]), |url: &str| {
+        Redirect::to(url).into_response()
+    });
+    let responses = [
+        to("/docs/"),
+        page("text/html", "<a href='next'>n</a>"),
+        page("text/html", "<base href='/b/'><a href='next'>n</a>"),
+        to(&other.url),
+    ];
+    let site = Server::start(responses.into_iter().chain((0..11).map(|_| to("/again"))));
+    let fixture = reaching(&site);
+    let fetch = || fixture.tool("web_fetch", json!({ "url": site.url }));
+    for folder in ["docs", "b"] {
+        let expected = format!("[n][1]\n\n[1]: http://{}/{folder}/next\n", site.address);
+        assert_eq!(fetch().await.unwrap(), expected);
+    }
+    assert_fails(fetch().await, "denied");
+    assert!(other.targets().is_empty());
+    assert_fails(fetch().await, "more than 10 redirects");
 }
