@@ -64,7 +64,7 @@ pub(super) struct Agent {
     runtime: Runtime,
     /// Has its policy.
     builder: EngineBuilder,
-    has_grants: bool,
+    grants: GrantSet,
     limits: ResourceLimits,
     limit_source: LimitSource,
     live: Mutex<Live>,
@@ -83,6 +83,8 @@ struct Live {
 pub(super) struct Errand<'a> {
     pub event: &'a Event,
     pub place: Place,
+    /// See [`Job::origin`](super::store::Job::origin).
+    pub origin: String,
     pub cancel: &'a CancelToken,
     pub memory: MemorySnapshot,
     pub attempts: u32,
@@ -133,7 +135,7 @@ impl Agent {
             turn: tokio::sync::Mutex::new(()),
             runtime: runtime.clone(),
             builder,
-            has_grants: *policy.grants() != GrantSet::none(),
+            grants: policy.grants().clone(),
             limits,
             limit_source,
             live: Mutex::new(live),
@@ -192,7 +194,7 @@ impl Agent {
         };
         let settings = Probe {
             like,
-            will_have_grants: self.has_grants,
+            grants: Some(&self.grants),
         };
         let report = probe(&self.runtime, &id, &[(self.id(), script.clone())], settings).await?;
         let mut live = lock(&self.live);
@@ -223,7 +225,7 @@ impl Agent {
         let scope = Arc::new(Scope {
             agent_id: self.id().into(),
             event,
-            index: errand.place.index,
+            origin: errand.origin,
             reach: Some(self.reach.clone()),
             effects: Mutex::default(),
         });

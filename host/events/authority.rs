@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::error::invalid;
-use super::project::AgentSpec;
+use super::project::{AgentSpec, PolicyChoice};
 use super::{ErrorKind, Project, Result};
+use crate::policy::parts::{ENV_READ, Grant, KV};
 use crate::{
     EngineBuilder, ExtensionHost, GrantSet, LanguageSurface, Policy, PolicyLoader, ResourceLimits,
 };
@@ -34,7 +35,7 @@ impl Variables {
 
     /// The policy that an agent names, if it names one, and the files that it was read from.
     pub fn own_policy(&self, agent: &AgentSpec) -> Result<Option<(Policy, Vec<PathBuf>)>> {
-        let Some(source) = &agent.policy else {
+        let PolicyChoice::Named(source) = &agent.policy else {
             return Ok(None);
         };
         let supply = |loader: PolicyLoader, (name, value): (&String, &String)| match &**name {
@@ -112,7 +113,8 @@ pub(super) fn agents_policy(
 ) -> Result<Policy> {
     let policy = match own {
         Some(own) => beneath(own, worker).map_err(|error| agent.fault("policy", error))?,
-        None => worker.clone(),
+        None if matches!(agent.policy, PolicyChoice::Workers) => worker.clone(),
+        None => worker.clone().with_grants(GrantSet::none()),
     };
     let Some(mut kv) = policy.grants().kv().cloned() else {
         return Ok(policy);
@@ -121,6 +123,17 @@ pub(super) fn agents_policy(
     kv.namespace = format!("{}/agent:{}", kv.namespace, agent.id);
     let grants = policy.grants().clone().allow_kv(kv);
     Ok(policy.with_grants(grants))
+}
+
+/// Whether `grants` has any of the kind that a refusal names by its policy key.
+pub(super) fn holds_kind(grants: &GrantSet, key: &str) -> bool {
+    let is_of_kind = |grant: Grant| match grant {
+        Grant::VariablePrefix(_) => key == ENV_READ,
+        grant => key == grant.key(),
+    };
+    grants.is_unrestricted()
+        || (key == KV && grants.kv().is_some())
+        || Grant::all_of(grants).any(is_of_kind)
 }
 
 /// Sets up every engine of a bus.

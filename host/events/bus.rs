@@ -250,6 +250,7 @@ impl Shared {
         Errand {
             event: &job.event,
             place: job.place,
+            origin: job.origin(),
             cancel,
             memory: (self.memory)(agent.id()),
             attempts: self.retry_attempts,

@@ -94,7 +94,15 @@ fn call(extension: &Extension, event: &str, request: &ToolRequest) -> Result<Too
     let input = serde_json::from_str(&request.input);
     let input: Value = input.unwrap_or_else(|_| request.input.as_str().into());
     let call = Call::<Value>::event(event, &input).with_data(request.clone());
-    let output = extension.run(call).result.map_err(failure)?;
+    let run = extension.run(call);
+    let output = run.result.map_err(failure)?;
+    // A handler that returns nothing also gives null, but even its `return` is an instruction.
+    if output.is_null() && run.usage.instructions == 0 {
+        return Err(ErrorKind::NotFound.because(format!(
+            "the extension `{}` has no handler for `{event}`: register one with airsstack.ext.on",
+            extension.name()
+        )));
+    }
     Ok(ToolReply::Completed(output.to_string()))
 }
 

@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::authority::handlers_language;
+use super::authority::{handlers_language, holds_kind};
 use super::error::{internal, invalid};
 use super::handler::{DENIED, Handler, LimitSource, Scope};
 use super::names::check_id;
-use super::{ErrorKind, Event, MemorySnapshot, Result, RunUsage, block_on, lock};
-use crate::{CancelToken, Engine, Policy, ResourceLimits, Runtime, Script};
+use super::{Error, ErrorKind, Event, MemorySnapshot, Result, RunUsage, block_on, lock};
+use crate::{CancelToken, Engine, GrantSet, Policy, ResourceLimits, Runtime, Script};
 
 const SHADOW_LIMITS: ResourceLimits = ResourceLimits::none()
     .with_timeout(Some(Duration::from_millis(250)))
@@ -78,8 +78,16 @@ pub fn shadow_load(generation_id: &str, scripts: &[(&str, Script)]) -> Result<Sh
 pub(super) struct Probe<'a> {
     /// Its topic and payload replace the usual ones.
     pub like: Option<&'a Event>,
-    /// Whether the script will have grants. It is then no fault to be stopped for lack of one.
-    pub will_have_grants: bool,
+    /// Those that the script will have.
+    pub grants: Option<&'a GrantSet>,
+}
+
+impl Probe<'_> {
+    /// It is no fault to be stopped for lack of a kind of grant that the script will have.
+    fn excuses(&self, error: &Error) -> bool {
+        let lacking = self.grants.zip(error.context.get(DENIED));
+        lacking.is_some_and(|(grants, key)| holds_kind(grants, key))
+    }
 }
 
 pub(super) async fn probe(
@@ -110,7 +118,7 @@ pub(super) async fn probe(
         let scope = Arc::new(Scope {
             agent_id: (*agent_id).into(),
             event: event.clone(),
-            index: 0,
+            origin: String::new(),
             reach: None,
             effects: Default::default(),
         });
@@ -121,7 +129,7 @@ pub(super) async fn probe(
             .await;
         let (status, note, error) = match ended {
             Ok(result) => (Health::Healthy, result.note, None),
-            Err(error) if probe.will_have_grants && error.context.contains_key(DENIED) => {
+            Err(error) if probe.excuses(&error) => {
                 let note = "the probe ended at the script's first use of a grant";
                 (Health::Healthy, Some(note.into()), None)
             }

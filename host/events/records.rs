@@ -116,6 +116,9 @@ pub struct RunRecord {
     /// `None` for an outcome that the host recorded by hand.
     #[serde(skip)]
     pub(super) place: Option<Place>,
+    /// Whether it failed with no attempt left of those that the agent's `retry` settings allow.
+    #[serde(skip)]
+    pub(super) is_last_attempt: bool,
 }
 
 impl RunRecord {
@@ -137,6 +140,7 @@ impl RunRecord {
             generation_id: None,
             usage: RunUsage::default(),
             place,
+            is_last_attempt: false,
         }
     }
 

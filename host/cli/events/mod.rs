@@ -291,7 +291,20 @@ fn run(
         true => out.checked(bus.retry_tick(&cancel))?,
         false => Vec::new(),
     };
-    out.print(&Ran { report, retries }, || show::ran(report, retries))?;
+    let is_stored = place.store.is_some();
+    out.print(&Ran { report, retries }, || {
+        show::ran(report, retries, is_stored)
+    })?;
+    if out.json && !is_stored {
+        let replays = retries.iter().filter_map(|retry| retry.replay.as_ref());
+        for child in replays.chain([report]).flat_map(|ran| &ran.delayed) {
+            warn(&format!(
+                "discarded {}: {}",
+                child.event_id,
+                show::DISCARDED
+            ));
+        }
+    }
 
     let mut failed = [report].into_iter().chain(&report.emitted);
     Ok(exit_code(failed.all(|report| {

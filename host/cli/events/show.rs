@@ -12,6 +12,9 @@ use serde::Serialize;
 
 use crate::terminal::{Failure, Finished, one_line, say};
 
+pub const DISCARDED: &str =
+    "a delayed event does not outlast a run in memory; add --store to keep it for a worker";
+
 #[derive(Clone, Copy)]
 pub struct Output {
     pub json: bool,
@@ -111,7 +114,7 @@ fn outcome(
     lines
 }
 
-fn report(verb: &str, ran: &Report) -> Vec<String> {
+fn report(verb: &str, ran: &Report, is_stored: bool) -> Vec<String> {
     let mut lines = vec![format!("{verb} {}", receipt(&ran.receipt))];
     lines.extend(ran.deliveries.iter().filter_map(|delivery| {
         let refusal = error(delivery.refused.as_ref()?);
@@ -125,21 +128,24 @@ fn report(verb: &str, ran: &Report) -> Vec<String> {
     lines.extend(
         ran.emitted
             .iter()
-            .flat_map(|child| report("emitted", child)),
+            .flat_map(|child| report("emitted", child, is_stored)),
     );
     let delayed = ran.delayed.iter();
-    lines.extend(delayed.map(|child| format!("delayed {}, for a worker", receipt(child))));
+    lines.extend(delayed.map(|child| match is_stored {
+        true => format!("delayed {}, for a worker", receipt(child)),
+        false => format!("discarded {}: {DISCARDED}", receipt(child)),
+    }));
     lines
 }
 
-pub fn ran(first: &Report, retries: &[Retry]) -> Vec<String> {
-    let mut lines = report("published", first);
+pub fn ran(first: &Report, retries: &[Retry], is_stored: bool) -> Vec<String> {
+    let mut lines = report("published", first, is_stored);
     for retry in retries {
         lines.extend(
             retry
                 .replay
                 .iter()
-                .flat_map(|replay| report("redrove", replay)),
+                .flat_map(|replay| report("redrove", replay, is_stored)),
         );
         lines.extend(
             retry

@@ -31,8 +31,8 @@ pub struct Reach {
 pub struct Scope {
     pub agent_id: String,
     pub event: Event,
-    /// Which of the event's deliveries this is.
-    pub index: usize,
+    /// What the ids of the events that it emits are made from.
+    pub origin: String,
     /// `None` in a shadow load, which reaches nothing.
     pub reach: Option<Reach>,
     pub effects: Mutex<Effects>,
@@ -107,7 +107,7 @@ impl Scope {
             return Err(format!("a delivery emits at most {MAX_EMITS} events").into());
         }
         // A delivery that is repeated after a crash makes the same ids, which the log refuses.
-        let origin = format!("{} {} {}", self.event.event_id, self.index, count);
+        let origin = format!("{} {count}", self.origin);
         let id = format!("evt-{}", hex::encode(&Sha256::digest(origin)[..16]));
         let mut child = self.event.child(topic).with_id(id).with_delay(delay);
         let is_timer = delay >= TIMER_DELAY && !std::mem::replace(&mut effects.has_set_timer, true);

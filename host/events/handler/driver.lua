@@ -93,17 +93,22 @@ local function as_payload(value)
   error("ctx.emit: the payload must be a string or nil, not a " .. type(value), 0)
 end
 
+local function ignore(what) host.log("warn", "ctx.emit: ignored " .. what) end
+
 -- Anything but a table is passed over, since a call such as `gsub` leaves a second result there.
+-- Options that were meant for another host must not cost the event.
 local function as_delay(options)
   if type(options) ~= "table" then return nil end
   for key in pairs(options) do
-    if key ~= "delay" then error("ctx.emit: unknown option `" .. tostring(key) .. "`; there is only `delay`", 0) end
+    if key ~= "delay" then ignore("the option `" .. tostring(key) .. "`; there is only `delay`") end
   end
   local delay = options.delay
   if delay == nil then return nil end
-  if type(delay) ~= "number" or delay ~= delay or delay < 0 or delay > MAX_DELAY then
-    error("ctx.emit: `delay` must be a number of seconds, from 0 to 366 days", 0)
+  if type(delay) ~= "number" or delay ~= delay or delay < 0 then
+    ignore("`delay`, which must be a number of seconds, 0 or more")
+    return nil
   end
+  if delay > MAX_DELAY then error("ctx.emit: `delay` is at most 366 days", 0) end
   return delay
 end
 

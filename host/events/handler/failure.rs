@@ -35,7 +35,10 @@ pub fn translate(
         _ => {
             return match error {
                 crate::Error::Runtime(error) => raised(error.message),
-                crate::Error::Denied(error) => raised(error.message).with_context(DENIED, "true"),
+                crate::Error::Denied(error) => {
+                    let lacking = error.refusal().and_then(|refusal| refusal.grant);
+                    raised(error.message).with_context(DENIED, lacking.unwrap_or("outright"))
+                }
                 crate::Error::Conversion(message) => bad_result(message),
                 other => internal(other),
             };

@@ -20,7 +20,7 @@ use super::{
 use crate::{Call, CancelToken, EngineBuilder, Lifetime, Plugin, ResourceLimits, Script};
 
 pub(super) const CANCELLED: &str = "lua_cancelled";
-/// The key in an error's context that says that a grant was lacking.
+/// In the context of a refusal: the policy key that could allow it, or `outright` if none could.
 pub(super) const DENIED: &str = "denied";
 const MAX_NOTE_BYTES: usize = 16 << 10;
 

@@ -2,6 +2,7 @@
 
 mod files;
 mod numbers;
+mod optional;
 mod retry;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -9,28 +10,23 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use self::files::{agent_files, at, or_empty, read_yaml};
+use self::optional::ExtensionEntry;
+pub(super) use self::optional::PolicyChoice;
 use self::retry::RetrySpec;
 use super::error::invalid;
 use super::extensions::event_of;
 use super::names::{check_capability, check_id};
 use super::{Error, ErrorKind, Event, Pattern, Result, Target};
-use crate::PolicyLoader;
 
 const DEFAULT_CAPACITY: u32 = 256;
 
 #[derive(Default, Deserialize)]
 struct ProjectFile {
     config: Option<Locations>,
-    extensions: Option<Vec<ExtensionEntry>>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct ExtensionEntry {
-    path: PathBuf,
-    provides: Vec<String>,
+    extensions: Option<IgnoredAny>,
 }
 
 #[derive(Default, Deserialize)]
@@ -74,8 +70,6 @@ struct AgentFile {
     script_version: Option<String>,
     inbox: Option<Inbox>,
     timeout: Option<Timeouts>,
-    policy: Option<PathBuf>,
-    retry: Option<RetrySpec>,
 }
 
 #[derive(Default, Deserialize)]
@@ -125,8 +119,7 @@ pub(super) struct AgentSpec {
     pub capacity: usize,
     pub event_timeout: Option<Duration>,
     pub tool_timeout: Option<Duration>,
-    /// A file, or the name of a preset.
-    pub policy: Option<PathBuf>,
+    pub policy: PolicyChoice,
     pub retry: Option<RetrySpec>,
     file: PathBuf,
     /// The agents that it names, each after the field that does so.
@@ -196,9 +189,14 @@ impl Project {
             let warning = format!("{} is not read: name it eva.yaml", misnamed.display());
             project.warnings.push(warning);
         }
-        project.load_agents(&agent_dir)?;
+        // Until the end, the project's warnings are only those that may explain a missing agent.
+        let mut ignored = Vec::new();
+        project.load_agents(&agent_dir, &mut ignored)?;
         project.load_routes(&route_file)?;
-        project.load_extensions(&main, extensions.unwrap_or_default())?;
+        if extensions.is_some() {
+            project.load_extensions(&main, optional::extensions(&main, &mut ignored))?;
+        }
+        project.warnings.extend(ignored);
         Ok(project)
     }
 
@@ -224,13 +222,13 @@ impl Project {
             .collect()
     }
 
-    fn load_agents(&mut self, directory: &Path) -> Result<()> {
+    fn load_agents(&mut self, directory: &Path, ignored: &mut Vec<String>) -> Result<()> {
         let (files, misnamed) = agent_files(directory)?;
         let warning =
             |path: &PathBuf| format!("{} is not read: name it agent.yaml", path.display());
         self.warnings.extend(misnamed.iter().map(warning));
         for path in files {
-            let agent = load_agent(&path)?;
+            let agent = load_agent(&path, ignored)?;
             self.paths.extend([path, agent.script.clone()]);
             if let Some(first) = self.agents.get(&agent.id) {
                 let (id, first) = (&agent.id, first.file.display());
@@ -321,7 +319,7 @@ fn check_provided(name: &str) -> Result<()> {
     )))
 }
 
-fn load_agent(path: &Path) -> Result<AgentSpec> {
+fn load_agent(path: &Path, ignored: &mut Vec<String>) -> Result<AgentSpec> {
     let file: AgentFile = read_yaml(path)?;
     check_id("agent", &file.id).map_err(at(path, "id"))?;
     let script = path.with_file_name("").join(&file.script);
@@ -373,13 +371,8 @@ fn load_agent(path: &Path) -> Result<AgentSpec> {
         capacity: capacity.unwrap_or(DEFAULT_CAPACITY) as usize,
         event_timeout: timeouts.event_ms.map(Duration::from_millis),
         tool_timeout: timeouts.tool_ms.map(Duration::from_millis),
-        policy: file
-            .policy
-            .map(|name| match PolicyLoader::is_preset(&name) {
-                true => name,
-                false => path.with_file_name("").join(name),
-            }),
-        retry: file.retry,
+        policy: optional::policy(path, ignored),
+        retry: optional::retry(path, ignored),
         file: path.into(),
         relatives: parent.into_iter().chain(children).collect(),
     })

@@ -59,6 +59,8 @@ pub struct Job {
     pub event: Arc<Event>,
     pub place: Place,
     pub detour: Detour,
+    /// Whether its event was stored in format 1.
+    pub is_format_1: bool,
 }
 
 impl Job {
@@ -69,6 +71,19 @@ impl Job {
             event: Arc::new(event),
             place: Place::ONLY,
             detour: Detour::default(),
+            is_format_1: false,
+        }
+    }
+
+    /// Tells this delivery from every other, and is the same when it is repeated.
+    ///
+    /// A pruned event's id can be used again, but not its sequence. An event of format 1 does
+    /// without that, since a worker of that format may already have published its children.
+    pub fn origin(&self) -> String {
+        let origin = format!("{} {}", self.event.event_id, self.place.index);
+        match self.is_format_1 {
+            true => origin,
+            false => format!("{origin} @{}", self.sequence),
         }
     }
 

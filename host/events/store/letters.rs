@@ -27,6 +27,8 @@ pub enum Skip {
     ReplayInFlight,
     /// Its last replay failed.
     ReplayFailed,
+    /// Each agent that failed has used up its own `retry` attempts.
+    RetriesUsedUp,
 }
 
 /// How many replays one write publishes.
@@ -38,6 +40,25 @@ type Replay = (u64, Event);
 fn has_cancelled_run(record: &Record) -> bool {
     let mut runs = record.runs.iter();
     runs.any(|run| run.status == RunStatus::Cancelled)
+}
+
+/// A tick would add to the attempts that those agents asked for, and run the others again.
+fn has_used_up_retries(record: &Record) -> bool {
+    let mut failed = record.runs.iter().filter(|run| !run.is_handled());
+    record.status == RecordStatus::Failed && failed.all(|run| run.is_last_attempt)
+}
+
+/// Whether an event that has the id of a replay of `letter` is one.
+///
+/// Anyone can publish an event with such an id, and a replay can outlast a pruned event whose id
+/// has been used again. `logged` is the sequence of the letter's event, if that is in the log.
+fn is_replay_of(
+    letter: &DeadLetter,
+    logged: Option<u64>,
+    (sequence, event): (u64, &Event),
+) -> bool {
+    let is_later = || event.metadata.created_at >= letter.event.metadata.created_at;
+    event.is_replay && logged.map_or_else(is_later, |original| sequence > original)
 }
 
 fn replay_id(letter: &DeadLetter, number: u32) -> String {
@@ -177,12 +198,23 @@ impl Store {
         self.writable()?.edit(Table::Letters, edits.collect()).await
     }
 
-    /// A letter's replays, newest first. Anyone can publish an event with the id of one.
+    async fn sequence_of(&self, letter: &DeadLetter) -> Result<Option<u64>> {
+        let logged = self.backend.find(&letter.event.event_id).await?;
+        Ok(logged.map(|(sequence, _)| sequence))
+    }
+
+    /// A letter's replays, newest first.
     pub(super) async fn replays(&self, letter: &DeadLetter) -> Result<Vec<Record>> {
         let mut replays = Vec::new();
+        if letter.replay_count == 0 {
+            return Ok(replays);
+        }
+        let logged = self.sequence_of(letter).await?;
         for number in (1..=letter.replay_count).rev() {
             match self.try_find(&replay_id(letter, number)).await? {
-                Some(record) if record.event.is_replay => replays.push(record),
+                Some(record) if is_replay_of(letter, logged, (record.sequence, &record.event)) => {
+                    replays.push(record);
+                }
                 Some(_) => {}
                 None => break,
             }
@@ -273,7 +305,7 @@ impl Store {
             Some(RecordStatus::Acked) => return Ok(Some(Skip::AlreadyAcked)),
             Some(_) => {}
         }
-        Ok(self.replays(letter).await?.first().map(|last| {
+        let replayed = self.replays(letter).await?.first().map(|last| {
             if last.is_handled() {
                 Skip::AlreadyDispatched
             } else if last.is_settled() {
@@ -281,7 +313,9 @@ impl Store {
             } else {
                 Skip::ReplayInFlight
             }
-        }))
+        });
+        let is_used_up = record.is_some_and(has_used_up_retries);
+        Ok(replayed.or(is_used_up.then_some(Skip::RetriesUsedUp)))
     }
 
     /// Only the log keeps the depth, without which a replay would get round its limit.
@@ -318,19 +352,17 @@ impl Store {
             let sequences = backend.append(events.clone(), routing).await?;
             let tried = std::mem::take(&mut unpublished).into_iter().zip(events);
             for ((index, event), sequence) in tried.zip(sequences) {
+                let letter = &letters[index];
                 // A number whose id an unrelated event holds is passed over.
                 if sequence.is_none()
-                    && let Some((_, holder)) = backend.find(&event.event_id).await?
-                    && !holder.is_replay
+                    && let Some((held, holder)) = backend.find(&event.event_id).await?
+                    && !is_replay_of(letter, self.sequence_of(letter).await?, (held, &holder))
                 {
                     unpublished.push(index);
                     continue;
                 }
                 replays[index] = sequence.map(|sequence| (sequence, event));
-                counts.push((
-                    letters[index].event.event_id.clone(),
-                    count_to(numbers[index]),
-                ));
+                counts.push((letter.event.event_id.clone(), count_to(numbers[index])));
             }
         }
         if !counts.is_empty() {

@@ -403,7 +403,7 @@ impl Backend for Sqlite {
             _ => (NEXT, reader.last_ticket),
         };
         let job = |row: &Row| {
-            let (sequence, event) = log_entry(row)?;
+            let stored: StoredEvent = decode(&blob(row)?)?;
             let detour: Option<Vec<u8>> = row.get(5)?;
             Ok(Job {
                 detour: detour
@@ -416,7 +416,7 @@ impl Backend for Sqlite {
                     index: unsigned(row, 3)? as usize,
                     of: unsigned(row, 4)? as usize,
                 },
-                ..Job::new(sequence, event)
+                ..stored.into_job(unsigned(row, 1)?)
             })
         };
         let wanted = (queue.to_owned(), bound, signed(limit));

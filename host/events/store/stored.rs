@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 
+use super::backend::Job;
 use crate::events::records::Place;
 use crate::events::{Event, RunRecord};
 
@@ -14,6 +15,12 @@ pub struct StoredEvent<'a> {
     depth: u32,
     #[serde(default)]
     is_replay: bool,
+    #[serde(default = "absent_from_format_1")]
+    is_format_1: bool,
+}
+
+fn absent_from_format_1() -> bool {
+    true
 }
 
 impl<'a> StoredEvent<'a> {
@@ -22,6 +29,21 @@ impl<'a> StoredEvent<'a> {
             event: Cow::Borrowed(event),
             depth: event.depth,
             is_replay: event.is_replay,
+            is_format_1: false,
+        }
+    }
+
+    pub fn of_job(job: &'a Job) -> Self {
+        Self {
+            is_format_1: job.is_format_1,
+            ..Self::new(&job.event)
+        }
+    }
+
+    pub fn into_job(self, sequence: u64) -> Job {
+        Job {
+            is_format_1: self.is_format_1,
+            ..Job::new(sequence, self.into_event())
         }
     }
 
@@ -38,6 +60,8 @@ impl<'a> StoredEvent<'a> {
 pub struct StoredRun<'a> {
     run: Cow<'a, RunRecord>,
     place: Option<Place>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_last_attempt: bool,
 }
 
 impl<'a> StoredRun<'a> {
@@ -45,12 +69,14 @@ impl<'a> StoredRun<'a> {
         Self {
             run: Cow::Borrowed(run),
             place: run.place,
+            is_last_attempt: run.is_last_attempt,
         }
     }
 
     pub fn into_run(self) -> RunRecord {
         RunRecord {
             place: self.place,
+            is_last_attempt: self.is_last_attempt,
             ..self.run.into_owned()
         }
     }

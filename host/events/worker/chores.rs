@@ -92,7 +92,8 @@ impl Worker {
 
     async fn follow_up_one(&self, job: &Job) -> Result<FollowUp> {
         let (store, id) = (&self.bus.store, &job.event.event_id);
-        let Some(record) = store.try_find(id).await? else {
+        let record = store.try_find(id).await?;
+        let Some(record) = record.filter(|record| record.sequence == job.sequence) else {
             // It was pruned, which it can be only once its capability has been invoked.
             return Ok(FollowUp::Done);
         };

@@ -160,14 +160,14 @@ impl Worker {
 
     /// It is listed as running before the cancellations are read, so that none falls in between.
     fn begin(&self, agent: &Agent, job: &Job) -> CancelToken {
-        let (event_id, cancel) = (&job.event.event_id, CancelToken::new());
+        let cancel = CancelToken::new();
         let running = Running {
-            event_id: event_id.clone(),
+            sequence: job.sequence,
             cancel: cancel.clone(),
             since: self.pulse.load(Relaxed),
         };
         lock(&self.running).insert(agent.id().into(), running);
-        if lock(&self.cancelled).contains(event_id) {
+        if lock(&self.cancelled).contains_key(&job.sequence) {
             cancel.cancel();
         }
         cancel

@@ -4,12 +4,13 @@
 //! Each agent empties its own queue. One committer writes what they finish, many at a time.
 
 mod appetite;
+mod cancellations;
 mod chores;
 mod mailbox;
 mod routing;
 mod supervisor;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex};
@@ -20,8 +21,8 @@ use tokio::task::JoinSet;
 
 use super::bus::Shared;
 use super::error::internal;
-use super::store::{Changes, Job, Table};
-use super::{AgentState, Bus, Result, Retention, RunRecord, block_on, lock};
+use super::store::{Changes, Job};
+use super::{AgentState, Bus, Result, Retention, RunRecord, block_on};
 use crate::CancelToken;
 
 const BATCH: usize = 256;
@@ -104,7 +105,8 @@ impl std::fmt::Debug for ServeOptions {
 
 /// A delivery whose handler is running.
 struct Running {
-    event_id: String,
+    /// Its event's.
+    sequence: u64,
     cancel: CancelToken,
     /// The worker's pulse when it began.
     since: u64,
@@ -127,7 +129,8 @@ struct Worker {
     pulse: AtomicU64,
     /// By agent.
     running: Mutex<BTreeMap<String, Running>>,
-    cancelled: Mutex<HashSet<String>>,
+    /// The ids of the cancelled events, by sequence.
+    cancelled: Mutex<BTreeMap<u64, String>>,
 }
 
 type Endings = mpsc::Sender<Changes>;
@@ -167,8 +170,7 @@ impl Worker {
     async fn serve(self: &Arc<Self>) -> Result<()> {
         let store = &self.bus.store;
         self.report_start().await?;
-        let cancelled: Vec<String> = store.list(Table::Cancellations).await?;
-        lock(&self.cancelled).extend(cancelled);
+        self.load_cancellations().await?;
         let left_over = store.backend.backlog().await?;
 
         let (endings, to_commit) = mpsc::channel(4 * BATCH);
@@ -179,6 +181,7 @@ impl Worker {
         tasks.spawn(Arc::clone(self).forward_parked());
         tasks.spawn(Arc::clone(self).follow_up());
         tasks.spawn(Arc::clone(self).keep_pulse());
+        tasks.spawn(Arc::clone(self).sweep_cancellations());
         if self.options.retention != Retention::default() {
             tasks.spawn(Arc::clone(self).prune());
         }

@@ -33,13 +33,18 @@ impl Worker {
         agent.is_some_and(|agent| agent.state() != AgentState::Running)
     }
 
+    /// A refusal by a stopped agent would spend a replay, or one of the agent's own attempts.
+    fn waits_for_start(&self, job: &Job, agent_id: &str) -> bool {
+        let agent = self.bus.agents.get(agent_id);
+        agent.is_some_and(|agent| job.event.is_replay || agent.reach.agent.retry.is_some())
+    }
+
     fn fan_out(&self, changes: &mut Changes, job: &Job) {
         for planned in self.bus.plan(&job.event) {
             let delivery = job.at(planned.place);
             match (planned.agent, planned.agent_id) {
                 (Ok(agent), _) => changes.jobs.push((agent.id().into(), delivery)),
-                // A refusal would spend the replay.
-                (Err(_), Some(id)) if job.event.is_replay && self.bus.agents.contains_key(id) => {
+                (Err(_), Some(id)) if self.waits_for_start(job, id) => {
                     changes.park(delivery, id, id);
                 }
                 (Err(why), agent_id) => self.turn_away(changes, &delivery, agent_id, why),
@@ -79,7 +84,10 @@ impl Worker {
                 changes.runs.push((job.sequence, run));
             }
             // No tick follows, since it would run the route's other agents again.
-            None => self.bus.record(changes, job, run),
+            None => {
+                run.is_last_attempt = true;
+                self.bus.record(changes, job, run);
+            }
         }
     }
 

@@ -10,7 +10,7 @@ use crate::events::control::Order;
 use crate::events::liveness::process_space;
 use crate::events::store::{RETRIES, SET_ASIDE, STOPPED, Table};
 use crate::events::{
-    AgentState, Command, ErrorKind, Health, Reply, Result, ShadowReport, WorkerStatus, lock, now,
+    AgentState, Command, ErrorKind, Health, Reply, Result, ShadowReport, WorkerStatus, now,
 };
 
 const HEARTBEAT: Duration = Duration::from_secs(1);
@@ -120,12 +120,7 @@ impl Worker {
 
     async fn execute(&self, command: &Command) -> Result<Option<ShadowReport>> {
         match command {
-            Command::Cancel(id) => {
-                lock(&self.cancelled).insert(id.clone());
-                let running = lock(&self.running);
-                let chosen = running.values().filter(|running| running.event_id == *id);
-                chosen.for_each(|running| running.cancel.cancel());
-            }
+            Command::Cancel(id) => self.cancel(id).await?,
             Command::Drain(id) => self.bus.agent(id)?.enter(AgentState::Draining)?,
             Command::Start(id) => self.bus.agent(id)?.enter(AgentState::Running)?,
             Command::Reload {

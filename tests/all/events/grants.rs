@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::rig::{Rig, finished};
 use crate::support::http_server::Server;
+use crate::support::repository;
 
 const COUNTER: &str =
     "function on_event() return { note = tostring(airsstack.kv.increment 'n') } end";
@@ -218,4 +219,73 @@ fn an_embedders_capability_replaces_an_extensions() {
         .capability("cards.charge", |_| Ok(ToolReply::Completed("ours".into())));
     let report = bus.build().unwrap().run(Event::new("/a")).unwrap();
     assert_eq!(json!(report.runs[0].output), "completed ours");
+}
+
+#[test]
+fn a_policy_that_names_nothing_leaves_its_agent_no_grants() {
+    let rig = Rig::sqlite();
+    let script = handler("(pcall(airsstack.fs.read, 'config/routes/topics.yaml'))");
+    rig.agent("plain", &script).route_all_to("plain, a");
+    for form in [
+        "{level: strict}",
+        "strict",
+        "missing.toml",
+        "[a]",
+        "3",
+        "''",
+    ] {
+        let settings = format!("enabled: true\npermissions: {{}}\npolicy: {form}");
+        rig.agent_with("a", &script, &settings);
+        for flags in [["--allow-read", "."], ["--policy", "trusted"]] {
+            assert_eq!(outcomes(&rig, &flags), ["true", "false"], "{form}");
+        }
+    }
+    rig.events(&["validate"])
+        .fails(0, &["a/agent.yaml: policy", "the agent gets no grants"]);
+}
+
+#[test]
+fn a_probe_excuses_only_a_kind_of_grant_that_the_agent_holds() {
+    let rig = Rig::sqlite();
+    let flags = ["--kv", "kv.db", "--allow-env", "LANG"];
+    let _worker = rig.agent("a", "").route_all_to("a").worker(&flags);
+    for (call, status) in [
+        ("airsstack.kv.get 'n'", "healthy"),
+        ("airsstack.env.get 'LANG'", "healthy"),
+        ("airsstack.fs.read 'notes.txt'", "rejected"),
+        ("airsstack.fs.write('notes.txt', '')", "rejected"),
+    ] {
+        let probed = rig.agent("a", &handler(call)).reload("a", &[]);
+        assert_eq!(probed["status"], status, "{call}: {probed}");
+    }
+}
+
+#[test]
+fn a_capability_with_no_handler_fails_and_one_that_returns_nothing_does_not() {
+    let rig = Rig::sqlite();
+    with_extension(&rig, "", "cards.charge");
+    for flags in [&[][..], &["--instruction-limit", "none"]] {
+        rig.files.write("cards/main.lua", "local unused = 1");
+        assert_holds(
+            &outcomes(&rig, flags)[0],
+            "failed the extension `cards` has no handler for `charge`",
+        );
+        rig.files.write(
+            "cards/main.lua",
+            "airsstack.ext.on('charge', function() end)",
+        );
+        assert_eq!(outcomes(&rig, flags), ["completed null"]);
+    }
+}
+
+#[test]
+fn the_reminders_agent_lacks_the_grant_of_its_extension() {
+    let rig = Rig::sqlite();
+    rig.files.copy_from(&repository("examples/reminders"));
+    rig.files.write("config/agents/dunning/main.lua", COUNTER);
+    let report = rig.json(&["run", "/invoices/due", "--kv", "kv.db"]);
+    assert_holds(
+        &report["runs"][0]["error"].to_string(),
+        "no key-value store is granted",
+    );
 }

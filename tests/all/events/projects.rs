@@ -4,7 +4,7 @@ use std::os::unix::fs::symlink;
 
 use airsl_wasm::events::{ErrorKind, Event, Pattern, Project};
 
-use super::rig::{Rig, TRIVIAL};
+use super::rig::{BROKEN, Rig, TRIVIAL};
 
 const AGENT: &str = "config/agents/a/agent.yaml";
 const ROUTES: &str = "config/routes/topics.yaml";
@@ -321,12 +321,6 @@ fn a_bad_number_is_explained() {
             "inbox: {capacity: lots}",
             "inbox.capacity: expected a whole number from 1",
         ),
-        (
-            "retry: {attempts: 0}",
-            "retry.attempts: expected a whole number from 1",
-        ),
-        ("retry: {backoff_ms: 1m}", "write 60000"),
-        ("retry: {backoff: 5}", "backoff"),
     ] {
         let rig = Rig::sqlite();
         rig.agent_with(
@@ -336,5 +330,52 @@ fn a_bad_number_is_explained() {
         );
         let error = Project::load(&rig.route_all_to("a").files.root).unwrap_err();
         assert!(error.message.contains(words), "{error}");
+    }
+}
+
+#[test]
+fn a_foreign_retry_is_ignored_with_a_warning() {
+    for (form, words) in [
+        ("3", "agent.yaml: retry"),
+        ("true", "agent.yaml: retry"),
+        ("[1, .inf]", "agent.yaml: retry"),
+        ("{max_attempts: 3}", "max_attempts"),
+        (
+            "{attempts: 0}",
+            "retry.attempts: expected a whole number from 1",
+        ),
+        ("{backoff_ms: 1m}", "write 60000"),
+        ("{attempts: 3, backoff: 5}", "backoff"),
+    ] {
+        let rig = Rig::sqlite();
+        let settings = format!("enabled: true\npermissions: {{}}\nretry: {form}");
+        rig.agent_with("a", BROKEN, &settings).route_all_to("a");
+        let project = Project::load(&rig.files.root).unwrap();
+        let [warning] = project.warnings() else {
+            panic!("{form}: {:?}", project.warnings());
+        };
+        assert!(
+            warning.contains(words) && warning.ends_with("`retry` is ignored"),
+            "{warning}"
+        );
+        // Only an agent with no `retry` gets a tick.
+        rig.store().publish(&Event::new("/a").with_id("e")).unwrap();
+        rig.serve_until_idle();
+        assert_eq!(
+            rig.store().dead_letter("e").unwrap().unwrap().replay_count,
+            1
+        );
+    }
+}
+
+#[test]
+fn foreign_extensions_are_ignored_with_a_warning() {
+    let rig = Rig::sqlite();
+    rig.agent("a", TRIVIAL).route_all_to("a");
+    for form in ["{enabled: true}", "false", "[lint]", "[{name: lint}]"] {
+        rig.files
+            .write("config/eva.yaml", format!("extensions: {form}"));
+        rig.events(&["run", "/a"])
+            .fails(0, &["eva.yaml: extensions", "`extensions` is ignored"]);
     }
 }

@@ -14,6 +14,8 @@ on_both_stores!(
     an_agents_retries_back_off_and_run_no_other_agent_again,
     the_last_failed_retry_makes_a_letter_that_no_tick_replays,
     a_retry_outlasts_its_worker_and_waits_for_a_stopped_agent,
+    waiting_for_a_stopped_agent_spends_no_attempt,
+    the_tick_of_run_leaves_a_letter_whose_retries_are_used_up,
     many_letters_are_each_replayed_once,
 );
 
@@ -102,20 +104,24 @@ fn run_leaves_a_delayed_event_to_a_worker_and_a_bad_delay_is_refused() {
         run("('x'):gsub('x', 'y')")["emitted"][0]["runs"][0]["output"],
         "y"
     );
-    for options in [
-        "delay = -1",
-        "delay = 0/0",
-        "delay = '5'",
-        "delay = 4e7",
-        "dealy = 5",
+    for (options, words) in [
+        ("delay = -1", "ignored `delay`"),
+        ("delay = 0/0", "ignored `delay`"),
+        ("delay = '5s'", "ignored `delay`"),
+        ("priority = 1", "ignored the option `priority`"),
+        ("'urgent'", "ignored the option `1`"),
     ] {
-        let message =
-            run(&format!("nil, {{ {options} }}"))["runs"][0]["error"]["message"].to_string();
-        assert!(
-            message.contains("main.lua:1: ctx.emit") && message.contains("`delay`"),
-            "{message}"
-        );
+        let report = run(&format!("'x', {{ {options} }}"));
+        assert_eq!(report["emitted"][0]["runs"][0]["output"], "x", "{report}");
+        let warning = &report["observations"][0];
+        assert_eq!(warning["level"], "warn");
+        assert!(warning["message"].to_string().contains(words), "{warning}");
     }
+    let message = run("nil, { delay = 4e7 }")["runs"][0]["error"]["message"].to_string();
+    assert!(
+        message.contains("main.lua:1: ctx.emit: `delay` is at most 366 days"),
+        "{message}"
+    );
     for delay in ["--delay=-1", "--delay=soon", "--delay=400d", "--delay=inf"] {
         rig.events(&["emit", "/a", delay]).fails(2, &["366 days"]);
     }
@@ -181,20 +187,79 @@ fn the_last_failed_retry_makes_a_letter_that_no_tick_replays(rig: &Rig) {
 }
 
 fn a_retry_outlasts_its_worker_and_waits_for_a_stopped_agent(rig: &Rig) {
-    rig.agent_with("a", TRIVIAL, &retrying("attempts: 2, backoff_ms: 50"));
-    let (worker, store) = (rig.route_all_to("a").worker(&[]), rig.store());
-    rig.events(&["drain", "a"]).ok();
+    let script = "function on_event() airsstack.fs.read 'ready' return {} end";
+    rig.agent_with(
+        "a",
+        script,
+        &retrying("attempts: 100000, backoff_ms: 200, max_backoff_ms: 200"),
+    );
+    let flags = ["--allow-read", "."];
+    let (worker, store) = (rig.route_all_to("a").worker(&flags), rig.store());
     store.publish(&event("e")).unwrap();
+    eventually("it has failed", || store.record("e").unwrap().runs.pop());
+    rig.events(&["drain", "a"]).ok();
     await_queue(&store, "@stopped:a");
+    let shown = rig.events(&["logs", "e"]).ok();
     assert!(
-        rig.events(&["logs", "e"])
-            .ok()
-            .contains("a: failed, to be retried at 2")
+        shown.contains("a: failed") && shown.contains(", to be retried at 2"),
+        "{shown}"
     );
     assert!(!store.record("e").unwrap().is_finished());
     drop(worker);
-    let _worker = rig.worker(&[]);
+    rig.files.write("ready", "");
+    let _worker = rig.worker(&flags);
     assert_eq!(finished(&store, "e").status, RecordStatus::Acked);
+}
+
+fn waiting_for_a_stopped_agent_spends_no_attempt(rig: &Rig) {
+    rig.agent_with("a", TRIVIAL, &retrying("attempts: 1"));
+    let (_worker, store) = (rig.route_all_to("a").worker(&[]), rig.store());
+    rig.events(&["drain", "a"]).ok();
+    store.publish(&event("e")).unwrap();
+    eventually("it is parked", || {
+        assert!(store.record("e").unwrap().runs.is_empty());
+        store.backlog().unwrap().get("@stopped:a").map(drop)
+    });
+    rig.events(&["start", "a"]).ok();
+    let run = finished(&store, "e").runs.remove(0);
+    assert_eq!(
+        (run.status, run.attempts, run.retries),
+        (RunStatus::Handled, 1, 0)
+    );
+}
+
+fn the_tick_of_run_leaves_a_letter_whose_retries_are_used_up(rig: &Rig) {
+    rig.agent_with("a", BROKEN, &retrying("attempts: 1"))
+        .agent("b", TRIVIAL);
+    let store = rig.route_all_to("a, b").store();
+    store.publish(&event("spent")).unwrap();
+    rig.serve_until_idle();
+    // `run` uses none of an agent's attempts, so its own letter is replayed.
+    let retries = rig.json(&["run", "/a", "--event-id", "own", "--redrive"])["retries"].take();
+    assert_eq!(retries[0]["skipped"], "retries_used_up");
+    assert_eq!(retries[1]["replay"]["receipt"]["event_id"], "own:replay-1");
+    assert_eq!(store.redrive("spent").unwrap().event_id, "spent:replay-1");
+}
+
+#[test]
+fn run_in_memory_says_that_it_discards_a_delayed_event() {
+    let rig = Rig::sqlite();
+    let script = "function on_event(_, ctx) ctx.emit('/a', nil, { delay = 60 }) return {} end";
+    rig.agent_with("a", script, "enabled: true\npermissions: {emit: [/a]}")
+        .route_all_to("a");
+    let shown = rig.files.run(&["events", "run", "/a"]).ok();
+    assert!(
+        shown.contains("\ndiscarded evt-") && shown.contains("add --store"),
+        "{shown}"
+    );
+    rig.files
+        .run(&["events", "run", "/a", "--json"])
+        .fails(0, &["discarded evt-", "add --store"]);
+    let shown = rig.events(&["run", "/a"]).ok();
+    assert!(
+        shown.contains("\ndelayed evt-") && !shown.contains("discarded"),
+        "{shown}"
+    );
 }
 
 fn many_letters_are_each_replayed_once(rig: &Rig) {

@@ -109,12 +109,13 @@ impl Nats {
     /// The runs go last: without them, an event that an interruption left would seem unfinished.
     async fn remove_one(&self, Spent { record, tables }: &Spent) -> Result<()> {
         let id = &record.event.event_id;
-        if tables.contains(&Table::Letters) {
-            self.tables[&Table::Letters].purge(id).await?;
+        // Once the id is free, what is left under it would pass to the next event that has it.
+        for table in tables.iter().filter(|table| **table != Table::Invocations) {
+            self.tables[table].purge(id).await?;
         }
         purge(&self.log, &self.subject("log", id)).await?;
-        for table in tables.iter().filter(|table| **table != Table::Letters) {
-            self.tables[table].purge(id).await?;
+        if tables.contains(&Table::Invocations) {
+            self.tables[&Table::Invocations].purge(id).await?;
         }
         self.outcomes.purge(&record.sequence.to_string()).await?;
         for run in &record.runs {

@@ -125,14 +125,14 @@ impl Nats {
         let sequence = message.info().map_err(unavailable)?.stream_sequence;
         let job = match queue {
             ROUTER => decode(&message.payload).map(|logged: Logged| {
-                let job = Job::new(sequence, logged.event.into_event());
+                let job = logged.event.into_job(sequence);
                 (logged.routing == Routing::ByWorker).then_some(job)
             }),
             _ => decode(&message.payload).map(|queued: Queued| {
                 Some(Job {
                     place: queued.place,
                     detour: queued.detour,
-                    ..Job::new(queued.sequence, queued.event.into_event())
+                    ..queued.event.into_job(queued.sequence)
                 })
             }),
         };
@@ -183,7 +183,7 @@ impl Nats {
                 id += &format!(" {} {}", job.detour.hops, job.detour.due);
             }
             let queued = Queued {
-                event: StoredEvent::new(&job.event),
+                event: StoredEvent::of_job(job),
                 sequence: job.sequence,
                 place: job.place,
                 detour: job.detour.clone(),
