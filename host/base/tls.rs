@@ -17,6 +17,7 @@ pub(crate) fn provider() -> Arc<CryptoProvider> {
 /// An HTTP client, which trusts the system's authorities if it is `encrypted` and none otherwise.
 ///
 /// Reading them takes milliseconds, and fails on a system that has none.
+#[cfg(any(feature = "agents", feature = "mcp"))]
 pub(crate) fn http_client(encrypted: bool) -> Result<reqwest::ClientBuilder, rustls::Error> {
     http_client_trusting(encrypted.then(Vec::new))
 }

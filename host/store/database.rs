@@ -30,6 +30,7 @@ pub(crate) enum DatabaseError {
     Sqlite(#[from] rusqlite::Error),
     #[error(transparent)]
     Io(#[from] io::Error),
+    #[cfg(feature = "events")]
     #[error("it holds nothing")]
     Blank,
     #[error("it is another program's database")]
