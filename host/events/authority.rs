@@ -7,7 +7,6 @@ use std::sync::Arc;
 use super::error::invalid;
 use super::project::{AgentSpec, PolicyChoice};
 use super::{ErrorKind, Project, Result};
-use crate::policy::parts::{ENV_READ, Grant, KV};
 use crate::{
     EngineBuilder, ExtensionHost, GrantSet, LanguageSurface, Policy, PolicyLoader, ResourceLimits,
 };
@@ -123,17 +122,6 @@ pub(super) fn agents_policy(
     kv.namespace = format!("{}/agent:{}", kv.namespace, agent.id);
     let grants = policy.grants().clone().allow_kv(kv);
     Ok(policy.with_grants(grants))
-}
-
-/// Whether `grants` has any of the kind that a refusal names by its policy key.
-pub(super) fn holds_kind(grants: &GrantSet, key: &str) -> bool {
-    let is_of_kind = |grant: Grant| match grant {
-        Grant::VariablePrefix(_) => key == ENV_READ,
-        grant => key == grant.key(),
-    };
-    grants.is_unrestricted()
-        || (key == KV && grants.kv().is_some())
-        || Grant::all_of(grants).any(is_of_kind)
 }
 
 /// Sets up every engine of a bus.

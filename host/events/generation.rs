@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::authority::{handlers_language, holds_kind};
+use super::authority::handlers_language;
 use super::error::{internal, invalid};
 use super::handler::{DENIED, Handler, LimitSource, Scope};
 use super::names::check_id;
@@ -86,7 +86,7 @@ impl Probe<'_> {
     /// It is no fault to be stopped for lack of a kind of grant that the script will have.
     fn excuses(&self, error: &Error) -> bool {
         let lacking = self.grants.zip(error.context.get(DENIED));
-        lacking.is_some_and(|(grants, key)| holds_kind(grants, key))
+        lacking.is_some_and(|(grants, key)| grants.has_kind(key))
     }
 }
 

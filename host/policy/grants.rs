@@ -247,6 +247,17 @@ impl GrantSet {
         self.unrestricted || self.tools().any(|granted| granted.reaches_server(server))
     }
 
+    /// Whether it has any grant of the kind that a refusal names by its policy key.
+    #[cfg(feature = "events")]
+    pub(crate) fn has_kind(&self, key: &str) -> bool {
+        use super::parts::{ENV_READ, KV};
+        let is_of_kind = |grant: Grant| match grant {
+            Grant::VariablePrefix(_) => key == ENV_READ,
+            grant => key == grant.key(),
+        };
+        self.unrestricted || (key == KV && self.kv.is_some()) || Grant::all_of(self).any(is_of_kind)
+    }
+
     pub(crate) fn can_run(&self, program: &str) -> bool {
         self.unrestricted || self.exec.contains(program)
     }

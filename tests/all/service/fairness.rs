@@ -75,10 +75,12 @@ fn a_tenants_unfinished_uploads_are_bounded() {
         acme.head("POST", "/run", 1024),
         " ".repeat(1023)
     );
-    let uploads = [(); 16].map(|()| acme.send_raw(&upload));
     let source = "return 'more than the sixteen bytes that are left'";
-    super::rig::eventually("the uploads count", || {
-        (acme.run(source).status == 429).then_some(())
+    // If the run overtakes an upload, that upload is the one refused. So each try starts afresh.
+    let uploads = super::rig::eventually("the uploads count", || {
+        let uploads = [(); 16].map(|()| acme.send_raw(&upload));
+        server.of("globex").run(source).ok();
+        (acme.run(source).status == 429).then_some(uploads)
     });
     server.of("globex").run(source).ok();
     drop(uploads);
