@@ -40,7 +40,8 @@ function methods:plus(n) return self.value + n end
 function Object:__index(key) return methods[key] or pause(text(key)) end
 function Object:__newindex(key, value) show("set", key, value) end
 function Object:__call(...) return select("#", ...), pause(self.value) end
-function Object:__len() return pause(self.value) end
+-- Small, because `table.insert` moves that many items.
+function Object:__len() return pause(type(self.value) == "number" and self.value % 5 or self.value) end
 function Object:__unm() return object(-self.value) end
 function Object:__bnot() return object(~self.value) end
 function Object:__tostring() return "object " .. text(self.value) end
