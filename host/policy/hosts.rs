@@ -210,7 +210,9 @@ fn parse_name(name: &str) -> Option<(Host, Breadth)> {
     let (name, breadth) = name
         .strip_prefix("*.")
         .map_or((name, Breadth::Itself), |rest| (rest, Breadth::NamesBelow));
-    let host = Host::parse(name.strip_suffix('.').unwrap_or(name)).ok()?;
+    // Escapes are undone first, since one can hide a final dot or a star.
+    let name = Host::parse(name).ok()?.to_string();
+    let host = Host::parse(name.trim_end_matches('.')).ok()?;
     let fits = breadth == Breadth::Itself || matches!(host, Host::Domain(_));
     (fits && !name.contains(['*', ','])).then_some((host, breadth))
 }

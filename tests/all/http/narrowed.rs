@@ -63,6 +63,7 @@ fn a_pattern_reads_back_as_it_is_shown_or_says_what_is_wrong() {
             "GET,POST api.test:443/v1/%C3%A9",
         ),
         ("api.test/", "api.test"),
+        ("api.test.%2e", "api.test"),
         ("fd00::/8:80/a", "[fd00::]/8:80/a"),
         ("10.0.0.1/32", "10.0.0.1"),
         ("10.0.0.1/32/8", "10.0.0.1/32/8"),
@@ -79,6 +80,7 @@ fn a_pattern_reads_back_as_it_is_shown_or_says_what_is_wrong() {
         ("https://api.test", "leave out the scheme"),
         ("api.test/v1/*", "covers all below it"),
         ("api.test/v1/../v2", "`..`"),
+        ("%2a.a.test", "is not a host"),
         ("a.test b.test", "must be methods"),
     ] {
         let message = written.parse::<HostPattern>().unwrap_err().to_string();
