@@ -92,7 +92,9 @@ local function finalise(count)
   held[1] = nil
   collectgarbage()
   collectgarbage()
-  return table.concat(order, ","), next(weak) == held[2]
+  local kept = 0
+  for _ in pairs(weak) do kept = kept + 1 end
+  return table.concat(order, ","), kept, weak[held[2]] ~= nil
 end
 
 -- Allocates in many sizes, and checks that what it kept was not overwritten.
