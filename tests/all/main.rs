@@ -16,6 +16,7 @@ mod kv;
 mod language;
 mod layers;
 mod limits;
+mod lint;
 #[cfg(feature = "mcp")]
 mod mcp;
 mod module_functions;
@@ -27,7 +28,9 @@ mod reproducible;
 #[cfg(feature = "service")]
 mod service;
 mod standard;
+mod starting;
 mod support;
+mod test_command;
 mod uncaught_errors;
 #[cfg(feature = "worker")]
 mod worker;

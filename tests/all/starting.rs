@@ -1,0 +1,1 @@
+//! Starting with little address space, no home or no cache.
