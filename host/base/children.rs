@@ -2,6 +2,8 @@
 
 use rustix::process::{Pid, Signal, getpid, kill_process, kill_process_group};
 
+use super::linux::children_of;
+
 /// Kills every child of this process, with its descendants and the process group that it leads.
 ///
 /// A program calls this when a signal is about to end it, so that what its scripts started does
@@ -26,20 +28,4 @@ pub(crate) fn kill_family(head: Pid) {
     for member in family {
         let _ = kill_process(member, Signal::KILL);
     }
-}
-
-/// Empty where there is no `/proc`.
-fn children_of(parent: Pid) -> Vec<Pid> {
-    let threads = std::fs::read_dir(format!("/proc/{parent}/task"))
-        .into_iter()
-        .flatten()
-        .flatten();
-    let lists: Vec<String> = threads
-        .filter_map(|thread| std::fs::read_to_string(thread.path().join("children")).ok())
-        .collect();
-    lists
-        .iter()
-        .flat_map(|list| list.split_whitespace())
-        .filter_map(|id| Pid::from_raw(id.parse().ok()?))
-        .collect()
 }

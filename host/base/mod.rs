@@ -9,6 +9,7 @@ pub(crate) mod error_report;
 mod failure;
 mod frame;
 mod limits;
+pub(crate) mod linux;
 pub(crate) mod paths;
 mod policy_error;
 pub(crate) mod reactor;

@@ -6,6 +6,8 @@ use std::path::{Component, Path, PathBuf};
 
 use rustix::io::Errno;
 
+use super::linux::is_own_descriptor;
+
 /// As many as Linux follows.
 pub(crate) const MAX_LINKS: usize = 40;
 
@@ -69,8 +71,7 @@ pub(crate) fn names_descriptor(path: &Path) -> bool {
     ["/dev/stdin", "/dev/stdout", "/dev/stderr"]
         .iter()
         .any(|name| path == Path::new(name))
-        || (path.starts_with("/proc")
-            && path.parent() == Some(format!("/proc/{}/fd", std::process::id()).as_ref()))
+        || is_own_descriptor(path)
 }
 
 #[derive(Clone, Copy, PartialEq)]

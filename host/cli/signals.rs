@@ -1,9 +1,9 @@
 //! What the commands do when they are told to end.
 
 use std::ffi::c_int;
-use std::{fs, io, thread};
+use std::{io, thread};
 
-use airsl_wasm::{CancelToken, Policy};
+use airsl_wasm::{CancelToken, Policy, is_signal_ignored};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::emulate_default_handler;
@@ -38,14 +38,8 @@ pub fn end_children_too(policy: &Policy) -> io::Result<()> {
 
 /// Less those that the process was started to ignore, as by `nohup`.
 fn ending_signals() -> Vec<c_int> {
-    let bit = |signal: c_int| 1 << (signal - 1);
-    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let ignored = status
-        .lines()
-        .find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok())
-        .unwrap_or(bit(SIGHUP));
     [SIGHUP, SIGINT, SIGTERM]
         .into_iter()
-        .filter(|&signal| ignored & bit(signal) == 0)
+        .filter(|&signal| !is_signal_ignored(signal).unwrap_or(signal == SIGHUP))
         .collect()
 }

@@ -5,7 +5,7 @@
 )]
 
 pub(crate) use crate::base::paths::resolve_root;
-pub(crate) use crate::base::{lock, reactor, tls};
+pub(crate) use crate::base::{linux, lock, reactor, tls};
 pub(crate) use crate::store::database;
 #[cfg(feature = "mcp")]
 pub(crate) use crate::{

@@ -81,10 +81,9 @@ impl Worker {
     /// The threads that read and write may be left waiting for the client.
     pub fn serve(self, input: OwnedFd, output: OwnedFd) -> io::Result<()> {
         let parent = getppid();
-        #[cfg(target_os = "linux")]
         for end in [&input, &output] {
-            // Large values then cross in fewer turns. It fails for a socket, which needs no help.
-            let _ = rustix::pipe::fcntl_setpipe_size(end, 1 << 20);
+            // Large values then cross in fewer turns. A socket needs no help.
+            crate::plumbing::linux::enlarge_pipe(end, 1 << 20);
         }
         let outbox = Outbox::start(output.into(), self.stop.clone())?;
         let session = Session::start(Arc::clone(&outbox))?;

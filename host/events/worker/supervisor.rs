@@ -7,11 +7,11 @@ use std::time::Duration;
 use super::Worker;
 use crate::CancelToken;
 use crate::events::control::Order;
-use crate::events::liveness::process_space;
 use crate::events::store::{RETRIES, SET_ASIDE, STOPPED, Table};
 use crate::events::{
     AgentState, Command, ErrorKind, Health, Reply, Result, ShadowReport, WorkerStatus, now,
 };
+use crate::plumbing::linux::process_space;
 
 const HEARTBEAT: Duration = Duration::from_secs(1);
 const ORDER_POLL: Duration = Duration::from_millis(50);

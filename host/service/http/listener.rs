@@ -108,8 +108,7 @@ async fn converse(
 ) -> Result<(), Broken> {
     stream.set_nodelay(true)?;
     // Otherwise a client that stops reading would keep its answer in memory for ever.
-    #[cfg(target_os = "linux")]
-    rustix::net::sockopt::set_tcp_user_timeout(&stream, PATIENCE.as_millis() as u32)?;
+    crate::plumbing::linux::drop_when_unread(&stream, PATIENCE)?;
     match tls {
         Some(tls) => {
             answer(

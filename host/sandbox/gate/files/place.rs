@@ -12,6 +12,7 @@ use cap_fs_ext::{DirExt, FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncEx
 use cap_std::fs::{Dir, Metadata, OpenOptions};
 use rustix::io::Errno;
 
+use crate::base::linux::open_directory_at_once;
 use crate::base::paths::names_descriptor;
 
 /// One name in a directory that is held open.
@@ -35,25 +36,9 @@ fn explain(path: &Path, cause: io::Error) -> io::Error {
     }
 }
 
-/// The same as descending, in one system call. `None` where that is not to be had, or fails.
-fn open_at_once(path: &Path) -> Option<Dir> {
-    #[cfg(target_os = "linux")]
-    {
-        use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
-        let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
-        let opened = openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS);
-        opened.ok().map(Dir::from)
-    }
-    #[cfg(not(target_os = "linux"))]
-    {
-        let _ = path;
-        None
-    }
-}
-
 pub(super) fn open_directory(path: &Path) -> io::Result<Dir> {
-    if let Some(directory) = open_at_once(path) {
-        return Ok(directory);
+    if let Some(directory) = open_directory_at_once(path) {
+        return Ok(Dir::from(directory));
     }
     descend(path, |directory, name| directory.open_dir_nofollow(name))
         .map_err(|cause| explain(path, cause))
