@@ -8,11 +8,12 @@ const component = await readFile("../../host/component/portable.wasm");
 const { files } = await transpile(component, { name: "lua", instantiation: "sync" });
 
 // Bundlers find an asset only through a literal URL.
-const cores = Object.keys(files)
-  .filter((name) => name.endsWith(".wasm"))
-  .map((name) => `  "${name}": new URL("./${name}", import.meta.url),\n`);
-files["cores.js"] = `export const cores = {\n${cores.join("")}};\n`;
-files["cores.d.ts"] = "export const cores: Record<string, URL>;\n";
+const names = Object.keys(files).filter((name) => name.endsWith(".wasm"));
+const cores = names.map((name) => `  "${name}": new URL("./${name}", import.meta.url),\n`);
+// A server that compresses them does not say how long they are.
+const bytes = names.reduce((sum, name) => sum + files[name].length, 0);
+files["cores.js"] = `export const cores = {\n${cores.join("")}};\nexport const coreBytes = ${bytes};\n`;
+files["cores.d.ts"] = "export const cores: Record<string, URL>;\nexport const coreBytes: number;\n";
 
 for (const directory of ["generated", "dist"]) await rm(directory, { recursive: true, force: true });
 for (const [name, contents] of Object.entries(files)) {

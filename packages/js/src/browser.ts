@@ -1,10 +1,16 @@
 import type { Directory } from "./options.js";
 import { noFilesystem, type Filesystem, type Listener, type Thread } from "./platform.js";
 
-export async function compile(url: URL): Promise<WebAssembly.Module> {
+export async function compile(url: URL, onBytes: (count: number) => void): Promise<WebAssembly.Module> {
   const response = await fetch(url);
   if (!response.ok) throw new Error(`cannot load ${url}: status ${response.status}`);
-  return WebAssembly.compile(await response.arrayBuffer());
+  const counter = new TransformStream<Uint8Array, Uint8Array>({
+    transform(piece, next) {
+      onBytes(piece.length);
+      next.enqueue(piece);
+    },
+  });
+  return WebAssembly.compile(await new Response(response.body?.pipeThrough(counter)).arrayBuffer());
 }
 
 export async function filesystem(directories: Directory[]): Promise<Filesystem> {

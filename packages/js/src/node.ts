@@ -6,8 +6,10 @@ import { messageOf } from "./errors.js";
 import type { Directory } from "./options.js";
 import { noFilesystem, type Filesystem, type Listener, type Thread } from "./platform.js";
 
-export async function compile(url: URL): Promise<WebAssembly.Module> {
-  return WebAssembly.compile(new Uint8Array(await readFile(url)));
+export async function compile(url: URL, onBytes: (count: number) => void): Promise<WebAssembly.Module> {
+  const bytes = new Uint8Array(await readFile(url));
+  onBytes(bytes.length);
+  return WebAssembly.compile(bytes);
 }
 
 export async function filesystem(directories: Directory[]): Promise<Filesystem> {

@@ -42,6 +42,8 @@ export interface ScriptOptions {
   name?: string;
   args?: string[];
   stdin?: string | Uint8Array;
+  /** For this run, in place of the sandbox's. */
+  instructionLimit?: number | null;
 }
 
 export interface Usage {
@@ -82,6 +84,12 @@ export function refuseOpaqueModules(modules: HostModules): void {
   for (const [name, members] of Object.entries(modules)) refuseOpaque(`functions.${name}`, members);
 }
 
+export function checkLimit(name: string, value: unknown): void {
+  if (value !== null && !(Number.isSafeInteger(value) && (value as number) > 0)) {
+    throw new RangeError(`${name} must be a whole number above 0, or null`);
+  }
+}
+
 /** Fills in the defaults. A misspelt or malformed limit must not pass for no limit. */
 export function complete(options: Options): Required<Options> {
   const defaults = {
@@ -104,9 +112,7 @@ export function complete(options: Options): Required<Options> {
     if (name === "features" && !(Array.isArray(value) && value.every((feature) => features.includes(feature)))) {
       throw new TypeError(`features must be a list of ${features.join(", ")}`);
     }
-    if (name.endsWith("Limit") && value !== null && !(Number.isSafeInteger(value) && value > 0)) {
-      throw new RangeError(`${name} must be a whole number above 0, or null`);
-    }
+    if (name.endsWith("Limit")) checkLimit(name, value);
   }
   return { ...defaults, ...Object.fromEntries(given) };
 }

@@ -1,23 +1,31 @@
 // One Lua state, started afresh after a run that ends it.
 import { compile, filesystem } from "#platform";
 
-import { cores } from "../generated/cores.js";
+import { coreBytes, cores } from "../generated/cores.js";
 import type { Report } from "../generated/interfaces/airsl-wasm-extended.js";
 import type { Request } from "../generated/interfaces/airsl-wasm-sandbox.js";
 import { instantiate, type ImportObject, type Root } from "../generated/lua.js";
 import { messageOf, type Failure } from "./errors.js";
 import { HostFunctions } from "./host-functions.js";
-import { complete, type Options } from "./options.js";
+import { complete, type Options, type Usage } from "./options.js";
 import type { Filesystem } from "./platform.js";
+import { PostMortem } from "./post-mortem.js";
 import type { Ended, Task } from "./task.js";
 import { wasi, type Context } from "./wasi.js";
 
 type Modules = Record<string, WebAssembly.Module>;
 
+export type OnDownload = (loaded: number, total: number) => void;
+
 let compiled: Modules | undefined;
 
-async function compileCores(): Promise<Modules> {
-  const entries = Object.entries(cores).map(async ([name, url]) => [name, await compile(url)]);
+async function compileCores(onDownload?: OnDownload): Promise<Modules> {
+  let loaded = 0;
+  const onBytes = (count: number) => {
+    loaded += count;
+    onDownload?.(loaded, coreBytes);
+  };
+  const entries = Object.entries(cores).map(async ([name, url]) => [name, await compile(url, onBytes)]);
   return Object.fromEntries(await Promise.all(entries));
 }
 
@@ -28,16 +36,17 @@ interface Running {
   write: Context["write"];
   written: number;
   /** Why the host is ending the run. */
-  stop?: Failure;
+  stop?: Ended;
 }
 
 export class State {
   #guest?: Root["extended"];
+  #postMortem?: PostMortem;
   #running?: Running;
 
-  static async create(options: Options): Promise<State> {
+  static async create(options: Options, onDownload?: OnDownload): Promise<State> {
     const settings = complete(options);
-    const state = new State(settings, (compiled ??= await compileCores()), await filesystem(settings.directories));
+    const state = new State(settings, (compiled ??= await compileCores(onDownload)), await filesystem(settings.directories));
     state.#guest = state.#start();
     return state;
   }
@@ -48,20 +57,25 @@ export class State {
     private readonly filesystem: Filesystem,
   ) {}
 
-  run({ request, stdin }: Task, write: Context["write"]): Ended {
+  run({ request, stdin, instructionLimit = this.options.instructionLimit }: Task, write: Context["write"]): Ended {
     if (this.#running) throw new Error("the sandbox is already running the script that made this call");
     const guest = this.#guest ?? this.#start();
     const running: Running = { stdin, write, written: 0 };
     [this.#guest, this.#running] = [undefined, running];
     try {
-      const report = guest.run(this.#withRequire(request), wide(this.options.instructionLimit));
+      const report = guest.run(this.#withRequire(request), wide(instructionLimit));
       if (!["out-of-instructions", "exited"].includes(report.outcome.ending.tag)) this.#guest = guest;
-      return this.#describe(report);
+      return this.#describe(report, instructionLimit);
     } catch (trap) {
-      return { failure: running.stop ?? { kind: "sandbox", message: `the sandbox failed: ${messageOf(trap)}` } };
+      return running.stop ?? { failure: { kind: "sandbox", message: `the sandbox failed: ${messageOf(trap)}` } };
     } finally {
       this.#running = undefined;
     }
+  }
+
+  /** For use during a run. */
+  usageSoFar(): Usage | undefined {
+    return this.#postMortem?.usage();
   }
 
   #start(): Root["extended"] {
@@ -69,7 +83,11 @@ export class State {
     const functions = new HostFunctions(this.options.functions);
     const imports = { ...wasi(this.#context()), "airsl:wasm/embedder": { call: functions.call } };
     const core = (name: string) => this.modules[name] as WebAssembly.Module;
-    const { extended } = instantiate(core, imports as unknown as ImportObject);
+    const { extended } = instantiate(core, imports as unknown as ImportObject, (module, coreImports) => {
+      const instance = new WebAssembly.Instance(module, coreImports);
+      this.#postMortem = PostMortem.of(instance) ?? this.#postMortem;
+      return instance;
+    });
     const roots = this.filesystem.preopens.getDirectories().map(([, at]) => at);
     const write = roots.filter((_, index) => this.options.directories[index]?.writable);
     const settings = {
@@ -90,7 +108,7 @@ export class State {
   #context(): Context {
     const running = () => this.#running as Running;
     const stop = (failure: Failure): never => {
-      running().stop = failure;
+      running().stop = { failure, usage: this.usageSoFar() };
       throw new Error(failure.message);
     };
     return {
@@ -106,7 +124,8 @@ export class State {
         running().write(stream, bytes.subarray(0, limit - running().written));
         running().written += bytes.length;
         if (running().written > limit) {
-          stop({ kind: "output", message: `the script exceeded its output limit of ${limit} bytes` });
+          const message = `the script exceeded its output limit of ${limit} bytes`;
+          stop({ kind: "output", message, traceback: this.#postMortem?.traceback() });
         }
       },
       exit: () => stop(this.#outOfMemory()),
@@ -124,7 +143,7 @@ export class State {
     return { kind: "memory", message, traceback };
   }
 
-  #describe({ outcome, resultCount, furtherResults, raised }: Report): Ended {
+  #describe({ outcome, resultCount, furtherResults, raised }: Report, instructionLimit: number | null): Ended {
     const { ending, instructions, peakMemory } = outcome;
     const usage = { instructions: Number(instructions), peakMemory: Number(peakMemory) };
     const failed = (failure: Failure) => ({ failure, raised, usage });
@@ -140,7 +159,7 @@ export class State {
       case "out-of-memory":
         return failed(this.#outOfMemory(ending.val));
       case "out-of-instructions": {
-        const message = `the script exceeded its instruction limit of ${this.options.instructionLimit}`;
+        const message = `the script exceeded its instruction limit of ${instructionLimit}`;
         return failed({ kind: "instructions", message, traceback: ending.val });
       }
       case "exited":

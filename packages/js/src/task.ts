@@ -1,13 +1,14 @@
 // A run, as the plain data that goes to a state and comes back.
 import type { Request } from "../generated/interfaces/airsl-wasm-sandbox.js";
 import { errorFor, messageOf, type Failure } from "./errors.js";
-import type { Output, Run, ScriptOptions, Usage } from "./options.js";
+import { checkLimit, type Output, type Run, type ScriptOptions, type Usage } from "./options.js";
 import { pack, unpack, type Value } from "./values.js";
 import type { Stream } from "./wasi.js";
 
 export interface Task {
   request: Request;
   stdin: Uint8Array;
+  instructionLimit?: number | null;
 }
 
 /** Values are still MessagePack. Text in place of the further results says why they are not data. */
@@ -42,9 +43,10 @@ export abstract class Requests<Answer> {
   }
 
   #script(tag: "eval" | "execute" | "load", source: string | Uint8Array, options: ScriptOptions = {}): Answer {
-    const { name = "script", args = [], stdin = "" } = options;
+    const { name = "script", args = [], stdin = "", instructionLimit } = options;
+    if (instructionLimit !== undefined) checkLimit("instructionLimit", instructionLimit);
     const val = { name, source: bytesOf(source), args, canRequire: false };
-    return this.perform({ request: { tag, val }, stdin: bytesOf(stdin) });
+    return this.perform({ request: { tag, val }, stdin: bytesOf(stdin), instructionLimit });
   }
 }
 

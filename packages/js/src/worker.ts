@@ -2,7 +2,7 @@
 import { connectToParent } from "#platform";
 
 import { messageOf } from "./errors.js";
-import type { Options, Output } from "./options.js";
+import type { Options, Output, Usage } from "./options.js";
 import { Ring } from "./ring.js";
 import { State } from "./state.js";
 import { Capture, type Ended, type Task } from "./task.js";
@@ -11,9 +11,18 @@ import type { Stream } from "./wasi.js";
 export interface SetUp {
   options: Options;
   functionsUrl?: string;
+  /** Whether the parent wants to hear of a run while it goes on. */
+  isWatched: boolean;
 }
 export type Order = (SetUp & { memory?: Record<Stream, SharedArrayBuffer> }) | { task: Task };
-export type Reply = { output: Output } | { full: true } | { ready: true } | { refused: string } | { ended: Ended };
+/** More will follow. Any of it, even an empty one, makes the parent read the rings. */
+export interface News {
+  output?: Output;
+  usage?: Usage;
+  download?: [loaded: number, total: number];
+}
+export type Answer = { ready: true } | { refused: string } | { ended: Ended };
+export type Reply = { news: News } | Answer;
 
 // Without shared memory, output leaves as messages; but a flood of them must not swamp the parent.
 const PROMPT_WRITES = 1000;
@@ -21,24 +30,30 @@ const BATCH_MS = 50;
 
 let state: State;
 let rings: Record<Stream, Ring> | undefined;
+let isWatched = false;
 
 const reply: (message: Reply) => void = connectToParent(async (order: Order) => {
   try {
-    if ("task" in order) return reply({ ended: run(order.task) });
+    if ("task" in order) return reply({ ended: rings ? runWithRings(order.task, rings) : runWithMessages(order.task) });
     const { functionsUrl: url, memory } = order;
     const functions = url === undefined ? {} : { ...(await import(/* @vite-ignore */ url)) };
-    state = await State.create({ ...order.options, functions });
+    state = await State.create({ ...order.options, functions }, (...download) => reply({ news: { download } }));
     rings = memory && { stdout: new Ring(memory.stdout), stderr: new Ring(memory.stderr) };
+    isWatched = order.isWatched;
     reply({ ready: true });
   } catch (cause) {
     reply({ refused: messageOf(cause) });
   }
 });
 
-function run(task: Task): Ended {
-  const shared = rings;
-  if (!shared) return runWithMessages(task);
-  return state.run(task, (stream, bytes) => shared[stream].write(bytes, () => reply({ full: true })));
+function runWithRings(task: Task, shared: Record<Stream, Ring>): Ended {
+  let lastSent = -Infinity;
+  return state.run(task, (stream, bytes) => {
+    shared[stream].write(bytes, () => reply({ news: {} }));
+    if (!isWatched || performance.now() - lastSent < BATCH_MS) return;
+    lastSent = performance.now();
+    reply({ news: { usage: state.usageSoFar() } });
+  });
 }
 
 function runWithMessages(task: Task): Ended {
@@ -46,10 +61,12 @@ function runWithMessages(task: Task): Ended {
   let [writes, lastSent] = [0, 0];
   const ended = state.run(task, (stream, bytes) => {
     capture.write(stream, bytes);
+    // No timer fires while a script runs, so what is held back waits for a write that may never come.
+    if (isWatched) return reply({ news: { output: capture.take(), usage: state.usageSoFar() } });
     if (++writes > PROMPT_WRITES && performance.now() - lastSent < BATCH_MS) return;
     lastSent = performance.now();
-    reply({ output: capture.take() });
+    reply({ news: { output: capture.take() } });
   });
-  reply({ output: capture.finish() });
+  reply({ news: { output: capture.finish() } });
   return ended;
 }

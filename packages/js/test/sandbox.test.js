@@ -55,6 +55,24 @@ test("output stops at its limit, which a script cannot catch", async () => {
   assert.equal(sandbox.execute("print('full')").stdout, "full\n");
 });
 
+test("a stop at the output limit says where the script was and what it had used", async () => {
+  const sandbox = await Sandbox.create({ outputLimit: 5 });
+  const work = "local kept = ('x'):rep(1 << 20) for _ = 1, 1000 do end\nprint('too long')";
+  assert.throws(
+    () => sandbox.execute(work),
+    ({ line, usage }) => line === 2 && usage.instructions > 1000 && usage.instructions < 1100 && usage.peakMemory > 1 << 20,
+  );
+});
+
+test("a run can have an instruction limit of its own", async () => {
+  const sandbox = await Sandbox.create({ instructionLimit: 100 });
+  const loop = "for _ = 1, 1000 do end return 1";
+  for (const instructionLimit of [2000, null]) assert.equal(sandbox.eval(loop, { instructionLimit }).value, 1);
+  assert.throws(() => sandbox.eval(loop), /limit of 100$/);
+  assert.throws(() => sandbox.eval(loop, { instructionLimit: 7 }), /limit of 7$/);
+  assert.throws(() => sandbox.eval(loop, { instructionLimit: 0 }), RangeError);
+});
+
 test("a host function cannot re-enter its own sandbox", async () => {
   const sandbox = await Sandbox.create({ functions: { host: { again: () => sandbox.eval("return 1") } } });
   assert.throws(() => sandbox.execute("airsstack.host.again()"), /already running/);
@@ -76,6 +94,7 @@ test("bad options are refused", async () => {
   await assert.rejects(Sandbox.create({ functions: { json: { f() {} } } }), /would hide a built-in/);
   await assert.rejects(WorkerSandbox.create({ timeout: NaN }), RangeError);
   await assert.rejects(WorkerSandbox.create({ language: "most" }), /most/);
+  await assert.rejects(WorkerSandbox.create({ onOutput: "log" }), /onOutput must be a function/);
 });
 
 test("a worker serves calls in turn, with host functions and typed errors", async (context) => {
@@ -124,4 +143,38 @@ test("closing a worker ends its run and refuses later ones", async () => {
   setImmediate(() => sandbox.close());
   await assert.rejects(run, { name: "SandboxError", message: "the sandbox was closed" });
   await assert.rejects(sandbox.eval("return 1"), /is closed/);
+});
+
+test("a worker tells of its download, and of output and usage before the run ends", async () => {
+  const expected = Array.from({ length: 2000 }, (_, index) => `${index + 1}é\n`).join("");
+  let [heard, download, usage] = ["", [], undefined];
+  const closeWhenTold = () => heard === expected && usage && sandbox.close();
+  const sandbox = await WorkerSandbox.create({
+    timeout: 60_000,
+    onDownload: (...sizes) => (download = sizes),
+    onOutput: (stream, text) => closeWhenTold((heard += stream === "stdout" ? text : "?")),
+    onUsage: (used) => closeWhenTold((usage = used)),
+  });
+  const run = sandbox.execute(`for _ = 1, 5000 do end for i = 1, 2000 do print(i .. "é") end ${ENDLESS_MATCH}`);
+  await assert.rejects(run, { message: "the sandbox was closed", stdout: expected });
+  assert.ok(usage.instructions > 5000);
+  assert.ok(download[0] > 1 << 20 && download[0] === download[1]);
+});
+
+test("a callback that throws ends the run, and the sandbox starts afresh", async (context) => {
+  const sandbox = await WorkerSandbox.create({ timeout: null, onOutput: () => assert.fail("no room") });
+  context.after(() => sandbox.close());
+  await assert.rejects(sandbox.execute(`print("x") ${ENDLESS_MATCH}`), /no room/);
+  assert.equal((await sandbox.eval("return 6 * 7")).value, 42);
+});
+
+test("a signal gives up the start of a worker, and does nothing later", async (context) => {
+  await assert.rejects(WorkerSandbox.create({ signal: AbortSignal.abort(new Error("before")) }), /before/);
+  const [during, later] = [new AbortController(), new AbortController()];
+  const onDownload = () => during.abort(new Error("during"));
+  await assert.rejects(WorkerSandbox.create({ signal: during.signal, onDownload }), /during/);
+  const sandbox = await WorkerSandbox.create({ signal: later.signal });
+  context.after(() => sandbox.close());
+  later.abort();
+  assert.equal((await sandbox.eval("return 1")).value, 1);
 });

@@ -19,7 +19,7 @@ export interface Abortable {
   signal?: AbortSignal;
 }
 
-export interface RunOptions extends ScriptOptions, Abortable {}
+export interface RunOptions extends Omit<ScriptOptions, "instructionLimit">, Abortable {}
 
 export interface EngineOptions {
   /** A preset, a path, or an object shaped like a policy file. The default is `confined`. */
