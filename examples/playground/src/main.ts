@@ -1,137 +1,152 @@
-import { LuaError, presets, WorkerSandbox, type ErrorKind, type Output, type Usage, type Value } from "airsl-wasm";
-
+import { byId, setHidden } from "./dom.js";
+import type { Draft } from "./draft.js";
 import { Editor } from "./editor.js";
+import { draftIn, holdsDraft, linkTo } from "./link.js";
+import { Results } from "./results.js";
+import { run } from "./run.js";
 import { samples } from "./samples.js";
+import { SettingsForm } from "./settings.js";
+import { Shelf } from "./shelf.js";
 
-const SCRIPT_NAME = "playground.lua";
-const MIB = 1 << 20;
-/** More text than this would make the page slow to lay out. */
-const SHOWN_BYTES = 64 << 10;
-
-const HEADINGS: Partial<Record<ErrorKind, string>> = {
-  syntax: "Syntax error",
-  runtime: "Error",
-  denied: "Refused",
-  exit: "Exited",
-  conversion: "Error",
-  instructions: "Instruction limit reached",
-  memory: "Memory limit reached",
-  output: "Output limit reached",
-  timeout: "Timed out",
-};
-
-const byId = <T = HTMLElement>(id: string) => document.getElementById(id) as T;
-const input = (id: string) => byId<HTMLInputElement>(id);
-const show = (id: string, text: string) => (byId(id).textContent = text);
+const FIRST_SAMPLE = Object.keys(samples)[0] as string;
 
 const form = byId<HTMLFormElement>("controls");
-const sample = byId<HTMLSelectElement>("sample");
-const preset = byId<HTMLSelectElement>("preset");
-const editor = new Editor(byId("editor"), () => form.requestSubmit());
+const picker = byId<HTMLSelectElement>("script");
+const link = byId<HTMLInputElement>("link");
 
-const chosenPreset = () => presets[preset.value as keyof typeof presets];
+const shelf = new Shelf(() => tell("This browser will not store your script. Copy it, or share a link, before you leave."));
+const editor = new Editor(byId("editor"), () => {
+  save();
+  results.followEdit();
+});
+const settings = new SettingsForm(() => (isSample(openName) ? remember(openName) : save()));
+const results = new Results(editor);
 
-function limit(id: string, unit: number): number | null {
-  return input(id).value === "" ? null : Math.round(input(id).valueAsNumber * unit);
+let openName = FIRST_SAMPLE;
+let running: AbortController | undefined;
+
+const isSample = (name: string) => Object.hasOwn(samples, name);
+const draft = (): Draft => ({ source: editor.text, settings: settings.value });
+
+/** Shows a notice, or none. */
+function tell(text: string, address = ""): void {
+  setHidden(byId("notice"), text === "");
+  byId("notice-text").textContent = text;
+  link.value = address;
+  setHidden(link, address === "");
 }
 
-function applyPreset(): void {
-  const { instructionLimit, memoryLimit } = chosenPreset();
-  input("instructions").value = String(instructionLimit ?? "");
-  input("memory").value = memoryLimit === null ? "" : String(memoryLimit / MIB);
+function listScripts(): void {
+  const names = shelf.names;
+  byId("saved").replaceChildren(...names.map((name) => new Option(name)));
+  byId("saved").hidden = names.length === 0;
+  picker.value = openName;
+  setHidden(byId("delete"), isSample(openName));
 }
 
-function applySample(): void {
-  editor.text = samples[sample.value] ?? "";
-  reset("Ready");
+function remember(name: string): void {
+  openName = name;
+  shelf.place = { name, settings: settings.value };
+  listScripts();
 }
 
-function reset(status: string): void {
-  show("status", status);
-  for (const id of ["usage", "stdout", "stderr", "value"]) show(id, "");
-  byId("error").hidden = true;
-  editor.mark(undefined);
+/** A sample that is edited becomes a script of the visitor's own. */
+function save(): void {
+  // The link on show is to the script as it was.
+  if (link.value !== "") tell("");
+  remember(shelf.save(openName, draft()));
 }
 
-function showOutput({ stdout, stderr, usage }: Output & { usage?: Usage }, started: number): void {
-  show("stdout", stdout);
-  show("stderr", stderr);
-  const count = (number: number) => Math.round(number).toLocaleString("en");
-  const parts = usage ? [`${count(usage.instructions)} instructions`, `${count(usage.peakMemory / 1024)} KiB`] : [];
-  show("usage", [...parts, `${count(performance.now() - started)} ms`].join(" · "));
+function open(name: string): void {
+  const saved = isSample(name) ? undefined : shelf.open(name);
+  if (!saved && !isSample(name)) return open(FIRST_SAMPLE);
+  running?.abort();
+  setRunning(undefined);
+  tell("");
+  if (saved) settings.value = saved.settings;
+  editor.open(saved?.source ?? samples[name] ?? "");
+  results.clear();
+  remember(name);
 }
 
-function showValue(value: Value): void {
-  // JSON has no form for a `Map`, nor for these numbers.
-  const spell = (_: string, item: unknown) => {
-    if (item instanceof Map) return [...item];
-    return typeof item === "bigint" || (typeof item === "number" && !Number.isFinite(item)) ? String(item) : item;
-  };
-  const text = value === null ? "" : JSON.stringify(value, spell, 2);
-  show("value", text.length > SHOWN_BYTES ? `${text.slice(0, SHOWN_BYTES)}…` : text);
-}
-
-function showError(error: unknown): void {
-  const failed = error instanceof LuaError ? error : undefined;
-  const message = error instanceof Error ? error.message : String(error);
-  const line = failed?.file === SCRIPT_NAME ? failed.line : undefined;
-  show("status", (failed && HEADINGS[failed.kind]) ?? "Failed");
-  show("message", [message, failed?.traceback ?? ""].join("\n").trimEnd());
-  byId("error").hidden = false;
-  byId("line").hidden = line === undefined;
-  if (line === undefined) return;
-  show("line", `Line ${line}`);
-  byId("line").onclick = () => editor.select(line);
-  editor.mark(line, message);
-}
-
-function setRunning(running: boolean): void {
-  byId<HTMLButtonElement>("run").disabled = sample.disabled = running;
-  byId<HTMLButtonElement>("stop").disabled = true;
-}
-
-async function run(): Promise<void> {
-  let [started, stopped] = [0, false];
-  let sandbox: WorkerSandbox | undefined;
-  reset("Starting…");
-  setRunning(true);
+async function openLink(): Promise<void> {
+  const fragment = location.hash;
+  if (!holdsDraft(fragment)) return;
+  // Otherwise a reload would open the link again, and not what has been made of it.
+  history.replaceState(null, "", location.pathname + location.search);
   try {
-    sandbox = await WorkerSandbox.create({
-      language: chosenPreset().language,
-      instructionLimit: limit("instructions", 1),
-      memoryLimit: limit("memory", MIB),
-      timeout: limit("timeout", 1000),
-      outputLimit: SHOWN_BYTES,
-    });
-    byId<HTMLButtonElement>("stop").disabled = false;
-    byId("stop").onclick = () => {
-      stopped = true;
-      sandbox?.close();
-    };
-    show("status", "Running…");
-    started = performance.now();
-    const ran = await sandbox.eval(editor.text, { name: SCRIPT_NAME });
-    showOutput(ran, started);
-    showValue(ran.value);
-    show("status", "Finished");
+    open(shelf.receive(await draftIn(fragment)));
+    tell("This script and its settings came from a link. It does not run until you press Run.");
   } catch (error) {
-    if (error instanceof LuaError) showOutput(error, started);
-    if (stopped) show("status", "Stopped");
-    else showError(error);
-  } finally {
-    sandbox?.close();
-    setRunning(false);
+    tell((error as Error).message);
   }
 }
 
-sample.append(...Object.keys(samples).map((name) => new Option(name)));
-preset.append(...Object.keys(presets).map((name) => new Option(name)));
-preset.value = "confined";
-sample.onchange = applySample;
-preset.onchange = applyPreset;
+async function share(): Promise<void> {
+  if (!form.reportValidity()) return;
+  try {
+    const address = await linkTo(draft());
+    tell("This link holds the script and its settings.", address);
+    // The clipboard is not there without HTTPS, and may be refused. The link is on show in any case.
+    const copied = () => tell("Copied. This link holds the script and its settings.", address);
+    navigator.clipboard?.writeText(address).then(copied, () => undefined);
+  } catch (error) {
+    tell((error as Error).message);
+  }
+}
+
+/** The buttons are never `disabled`, as that would take the keyboard's focus from them. */
+function setRunning(controller: AbortController | undefined): void {
+  running = controller;
+  byId("run").ariaDisabled = String(controller !== undefined);
+  byId("stop").ariaDisabled = String(controller === undefined);
+}
+
+async function runScript(): Promise<void> {
+  const controller = new AbortController();
+  setRunning(controller);
+  editor.startRun();
+  results.load();
+  const ending = await run(editor.text, {
+    ...settings.options,
+    signal: controller.signal,
+    onDownload: (loaded, total) => results.download(loaded, total),
+    onStart: () => results.start(),
+    onOutput: (stream, text) => results.write(stream, text),
+    onUsage: (usage) => results.noteUsage(usage),
+    onReturn: () => results.stopClock(),
+  });
+  // Another script has been opened meanwhile.
+  if (running !== controller) return;
+  results.end(ending, controller.signal.aborted);
+  setRunning(undefined);
+}
+
+byId("samples").append(...Object.keys(samples).map((name) => new Option(name)));
+picker.onchange = () => open(picker.value);
 form.onsubmit = (event) => {
   event.preventDefault();
-  if (!byId<HTMLButtonElement>("run").disabled) void run();
+  if (!running) void runScript();
 };
-applyPreset();
-applySample();
+byId("stop").onclick = () => running?.abort();
+byId("share").onclick = share;
+byId("dismiss").onclick = () => tell("");
+byId("delete").onclick = () => {
+  if (!confirm(`Delete “${openName}” from this browser?`)) return;
+  shelf.remove(openName);
+  open(FIRST_SAMPLE);
+};
+link.onfocus = () => link.select();
+addEventListener("keydown", (event) => {
+  if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey)) return;
+  event.preventDefault();
+  if (event.shiftKey) running?.abort();
+  else form.requestSubmit();
+});
+addEventListener("hashchange", openLink);
+addEventListener("storage", listScripts);
+
+const place = shelf.place;
+if (place) settings.value = place.settings;
+open(place?.name ?? FIRST_SAMPLE);
+void openLink();
