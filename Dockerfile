@@ -5,16 +5,16 @@
 FROM rust:1.95-bookworm AS build
 WORKDIR /source
 COPY . .
-RUN cargo build --locked --release --bin airsl-wasm
+RUN cargo build --locked --profile dist --features precompiled
 
 FROM debian:bookworm-slim
 RUN apt-get update \
     && apt-get install -y --no-install-recommends ca-certificates tzdata \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --system --uid 10001 --home-dir /data --create-home airsl
-COPY --from=build /source/target/release/airsl-wasm /usr/local/bin/
+COPY --from=build /source/target/dist/airsl-wasm /usr/local/bin/
 USER airsl
-# The store, the operator's token and the code cache go here.
+# The store and the operator's token go here.
 WORKDIR /data
 VOLUME /data
 EXPOSE 8080
