@@ -7,6 +7,8 @@ mod caught;
 mod chunk;
 #[cfg(feature = "command")]
 mod command;
+#[cfg(not(feature = "portable"))]
+mod coverage;
 mod failure;
 #[cfg(not(feature = "portable"))]
 mod image;

@@ -11,6 +11,9 @@ pub struct Options {
     pub tools: bool,
     /// Whether a handler's result is refused where JSON would change it.
     pub exact_events: bool,
+    /// Whether the host is told of each line that runs.
+    #[cfg(not(feature = "portable"))]
+    pub count_lines: bool,
     pub features: Features,
 }
 
@@ -22,6 +25,8 @@ impl Options {
                 "keep-nulls" => options.keep_nulls = true,
                 "tools" => options.tools = true,
                 "exact-events" => options.exact_events = true,
+                #[cfg(not(feature = "portable"))]
+                "count-lines" => options.count_lines = true,
                 _ if options.features.enable(name) => {}
                 _ => return Err(format!("there is no option {}", quoted(name))),
             }

@@ -109,6 +109,10 @@ pub fn configure(given: Settings, mut options: Options) -> mlua::Result<()> {
         .and_then(|bytes| usize::try_from(bytes).ok());
     vm().heap_limit.set(limit.unwrap_or(usize::MAX));
     vm().profiling.set(c_int::from(settings.profile));
+    #[cfg(not(feature = "portable"))]
+    if options.count_lines {
+        crate::coverage::count_lines();
+    }
     reseed();
     Ok(())
 }

@@ -12,6 +12,7 @@ mod doctor;
 mod events;
 mod ext;
 mod flags;
+mod init;
 mod kv_server;
 #[cfg(feature = "mcp")]
 mod mcp;
@@ -53,6 +54,8 @@ struct Cli {
 #[derive(Subcommand)]
 #[command(defer = true)]
 enum Command {
+    /// Start a script, an extension or a tenant, with its policy and a test
+    Init(init::Args),
     /// Run a script
     Run(Box<run::Args>),
     /// Run the tests in *_test.lua and test_*.lua files
@@ -90,7 +93,7 @@ enum Command {
     Component(Box<component::Args>),
     /// Write LuaLS annotations for the Lua API
     Types(Box<types::Args>),
-    /// Print shell completions
+    /// Print shell completions, or write the manual pages
     Completions(Box<completions::Args>),
 }
 
@@ -105,6 +108,7 @@ fn main() -> ExitCode {
         _ => airsl_wasm::name_flags(flags::BY_SETTING),
     }
     let finished = match cli.command {
+        Command::Init(args) => init::main(&args),
         Command::Run(args) => run::main(&args),
         Command::Test(args) => test::main(&args),
         Command::Check(args) => check::main(&args),

@@ -219,8 +219,13 @@ impl<P> EngineBuilder<P> {
     }
 
     /// Records where fuel goes. Scripts run several times slower, and use a little more fuel.
+    ///
+    /// A profile [of lines](Profile::of_lines) makes them use several times the fuel.
     pub fn profile(mut self, profile: Profile) -> Self {
-        self.options.profile = Some(profile);
+        match profile.counts_lines() {
+            true => self.options.line_profile = Some(profile),
+            false => self.options.profile = Some(profile),
+        }
         self
     }
 }

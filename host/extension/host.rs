@@ -156,6 +156,17 @@ impl ExtensionHost {
         Ok((manifest, negotiation))
     }
 
+    /// Does all that [`load`](Self::load) does before code runs, and gives the builder and the entry script.
+    ///
+    /// This suits a test, which runs code of its own beside the extension's.
+    pub fn prepare(
+        &self,
+        directory: impl AsRef<Path>,
+    ) -> Result<(EngineBuilder, Script), ExtensionError> {
+        let (_, _, builder, script) = self.terms.prepare(directory.as_ref(), |_| Ok(()))?;
+        Ok((builder, script))
+    }
+
     /// Negotiates the extension in `directory`, and runs its entry script.
     pub fn load(&self, directory: impl AsRef<Path>) -> Load<Arc<Extension>> {
         reactor::block_on(self.load_async(directory.as_ref()))

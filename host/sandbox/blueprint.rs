@@ -45,6 +45,7 @@ pub(crate) struct Options {
     pub any_event: bool,
     pub account: Option<FuelAccount>,
     pub profile: Option<Profile>,
+    pub line_profile: Option<Profile>,
     pub determinism: Option<Determinism>,
     pub journal: Option<Arc<dyn Journal>>,
 }
@@ -64,6 +65,11 @@ impl Blueprint {
         options: Options,
         additions: Additions,
     ) -> Result<Arc<Self>> {
+        if options.line_profile.is_some() && options.journal.is_some() {
+            return Err(Error::Config(
+                "an engine that counts lines cannot be recorded".into(),
+            ));
+        }
         let rules = Rules::new(&policy, additions)?;
         let runtime = match (runtime, options.determinism) {
             (Some(runtime), Some(_)) if !runtime.has_canonical_nans() => {

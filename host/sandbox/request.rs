@@ -135,6 +135,9 @@ pub(crate) fn options(blueprint: &Blueprint) -> Vec<String> {
     if blueprint.options.exact_events {
         names.push("exact-events".into());
     }
+    if blueprint.options.line_profile.is_some() {
+        names.push("count-lines".into());
+    }
     names
 }
 

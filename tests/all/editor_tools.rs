@@ -77,6 +77,20 @@ fn types_replaces_only_its_own_kind_of_file() {
 }
 
 #[test]
+fn the_test_library_and_its_annotations_have_the_same_functions() {
+    let scratch = Scratch::new();
+    scratch.run(&["types", "-o", "types"]).ok();
+    scratch.write(
+        "a_test.lua",
+        "local test, annotated = require 'airsstack.test', require 'annotated'
+         local function names(t) local set = {} for name in pairs(t) do set[name] = true end return set end
+         return { same = function() assert(annotated.equal) test.equal(names(annotated), names(test)) end }",
+    );
+    scratch.write("annotated.lua", scratch.read("types/airsstack.test.lua"));
+    scratch.run(&["test"]).ok();
+}
+
+#[test]
 fn the_reference_has_a_row_for_every_function() {
     let manual = std::fs::read_to_string(repository("docs/lua-api.md")).unwrap();
     let rows = manual
@@ -214,4 +228,29 @@ fn completions_know_the_commands_and_their_flags() {
         finish(&mut Command::new("bash"), script.as_bytes()).ok(),
         "--deterministic\n"
     );
+}
+
+#[test]
+fn the_manual_has_a_page_for_each_command_with_its_flags() {
+    let scratch = Scratch::new();
+    scratch.run(&["completions", "--manual", "new/man1"]).ok();
+    let page = |name: &str| scratch.read(&format!("new/man1/airsl-wasm{name}.1"));
+    let help = scratch.run(&["--help"]).ok();
+    let commands = help.lines().skip_while(|line| *line != "Commands:").skip(1);
+    let commands: Vec<_> = commands
+        .map_while(|line| line.split_whitespace().next())
+        .filter(|name| *name != "help")
+        .collect();
+    assert!(commands.contains(&"run"), "{help}");
+    for command in commands {
+        assert!(page("").contains(&format!("airsl\\-wasm\\-{command}(1)")));
+        assert!(page(&format!("-{command}")).contains(airsl_wasm::VERSION));
+    }
+    assert!(page("-run").contains(r"\-\-allow\-net"));
+    assert!(page("-ext-fire").contains(r"\-\-isolated"));
+    assert!(page("-events-emit").is_ascii());
+    scratch.run(&["completions"]).fails(2, &["<SHELL>"]);
+    scratch
+        .run(&["completions", "--manual", "new/man1/airsl-wasm.1"])
+        .fails(1, &["cannot write in"]);
 }

@@ -1,7 +1,7 @@
-//! Attributing fuel to the Lua stack that burnt it.
+//! Attributing fuel to the Lua stack that burnt it, and counting the lines that run.
 
-use crate::sandbox::Host;
 use crate::sandbox::wit::profiler;
+use crate::sandbox::{CALL, Host, NAME_BYTE, Profile, VALUE_BYTE, per};
 
 const SAMPLE_FUEL: u64 = 100_000;
 const MAX_TRACEBACK_BYTES: usize = 32 * 1024;
@@ -32,5 +32,29 @@ impl profiler::Host for Host {
         // What the guest burnt on the traceback is left out.
         self.sampled_fuel = self.gate.meter().fuel();
         Ok(())
+    }
+
+    fn add_file(&mut self, name: String, lines: Vec<u32>) -> wasmtime::Result<u32> {
+        let bytes = per(NAME_BYTE, name.len()).saturating_add(per(VALUE_BYTE, lines.len()));
+        self.gate.charge(CALL.saturating_add(bytes))?;
+        let Some(file) = self.line_profile()?.add_file(name, &lines) else {
+            wasmtime::bail!("there are too many files and lines to count");
+        };
+        Ok(file)
+    }
+
+    /// Free, as `due` is.
+    fn count_line(&mut self, file: u32, line: u32) -> wasmtime::Result<()> {
+        self.line_profile()?.count_line(file, line);
+        Ok(())
+    }
+}
+
+impl Host {
+    fn line_profile(&self) -> wasmtime::Result<&Profile> {
+        let Some(profile) = &self.gate.blueprint.options.line_profile else {
+            wasmtime::bail!("the profiler is off");
+        };
+        Ok(profile)
     }
 }

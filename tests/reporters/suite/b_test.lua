@@ -1,0 +1,2 @@
+-- A file that fails as it loads.
+error("no tests here")
