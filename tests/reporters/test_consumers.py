@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -73,12 +74,25 @@ def test_lcov_agrees_with_the_summary(tmp_path: Path) -> None:
     assert "a negative count" in page.read_text(encoding="utf-8")
 
 
+def warnings(project: Path, code: int) -> str:
+    places = ["--logpath", str(project.parent / "log"), "--metapath", str(project.parent / "meta")]
+    level = ["--checklevel", "Warning"]
+    return run("lua-language-server", "--check", project, *level, *places, code=code)
+
+
 @pytest.mark.parametrize("kind", ["script", "extension", "tenant"])
 def test_the_editor_understands_each_start(kind: str, tmp_path: Path) -> None:
     start = tmp_path / "start"
     run(BINARY, "init", kind, start)
-    check: list[str | Path] = ["lua-language-server", "--check", start, "--checklevel", "Warning"]
-    check += ["--logpath", tmp_path / "log", "--metapath", tmp_path / "meta"]
-    run(*check)
+    warnings(start, code=0)
     (start / "wrong.lua").write_text('require("airsstack.test").within_fuel("much", print)')
-    assert "wrong.lua:1:" in run(*check, code=1)
+    assert "wrong.lua:1:" in warnings(start, code=1)
+
+
+def test_the_library_itself_draws_no_warning(tmp_path: Path) -> None:
+    start = tmp_path / "start"
+    run(BINARY, "init", "script", start)
+    library = HERE.parent.parent / "host/cli/test/lua"
+    skipped = shutil.ignore_patterns("annotations.lua")
+    shutil.copytree(library, start / "airsstack/test", ignore=skipped)
+    warnings(start, code=0)

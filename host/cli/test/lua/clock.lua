@@ -9,7 +9,7 @@ local real_time, real_date = os.time, os.date
 for _, name in ipairs { "now", "now_ms", "monotonic", "sleep" } do slots.prepare(time, name) end
 for _, name in ipairs { "time", "date", "clock" } do slots.prepare(os, name) end
 
----@param seconds number
+---@param seconds any
 ---@return integer?
 local function microseconds(seconds)
   if math.type(seconds) == "integer" and math.abs(seconds) < 1e12 then return seconds * MICROSECONDS end

@@ -74,7 +74,7 @@ local function path(place)
   local text, steps = "", 0
   while place.parent and steps < MAX_PATH do
     text = (show.is_name(place.key) and "." .. place.key or "[" .. show.value(place.key) .. "]") .. text
-    place, steps = place.parent, steps + 1
+    place, steps = assert(place.parent), steps + 1
   end
   return place.parent and "(...)" .. text or (text:gsub("^%.", ""))
 end

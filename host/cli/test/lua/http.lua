@@ -57,7 +57,7 @@ local function read_request(options)
   local headers, body = contents(options)
   local request = { url = address, headers = headers, body = body }
   request.method = (options.method or options.json ~= nil and "POST" or "GET"):upper()
-  if options.json ~= nil then request.json = json.decode(body) end
+  if body and options.json ~= nil then request.json = json.decode(body) end
   return request
 end
 
@@ -66,6 +66,7 @@ end
 ---@return airsstack.test.Answer
 local function find_answer(routes, request)
   local whole, bare, method = request.url, request.url:match("^[^?]*"), request.method .. " "
+  ---@type any
   local answer = type(routes) == "function" and routes
     or routes[method .. whole] or routes[whole] or routes[method .. bare] or routes[bare]
   if type(answer) == "function" then answer = answer(request) end

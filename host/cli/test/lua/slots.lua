@@ -21,11 +21,11 @@ local function slot_of(owner, key)
   by_owner[owner] = by_owner[owner] or {}
   local slot = by_owner[owner][key]
   if not slot then
-    slot = {}
-    function slot.entry(...)
+    local function entry(...)
       if not slot.target then error(("nothing stands in for `%s` any more"):format(key), 2) end
       return slot.target(...)
     end
+    slot = { entry = entry }
     by_owner[owner][key] = slot
   end
   local present = owner[key]
