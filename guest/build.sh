@@ -45,14 +45,15 @@ compile_lua() {
   patch --quiet --directory "$out/lua" -p1 <lua/lua.patch
   for unit in lua unwind; do
     # Without the jump-table density, each test for integer-or-float becomes an indirect jump.
+    # With hoisting, the interpreter's cases would share one instruction fetch again.
     "$zig/zig" clang --target=wasm32-wasip1 -O3 -DNDEBUG -nostdinc "${features[@]/#/-m}" \
       -isystem "$zig/lib/include" \
       -isystem "$zig/lib/libc/include/wasm-wasi-musl" \
       -isystem "$zig/lib/libc/include/generic-musl" \
       -D_GNU_SOURCE -D_WASI_EMULATED_SIGNAL -D_WASI_EMULATED_PROCESS_CLOCKS \
-      -mllvm -jump-table-density=40 \
+      -mllvm -jump-table-density=40 -mllvm -simplifycfg-hoist-common=false \
       -Wall -Werror -Wno-unused-function \
-      -I "$out/lua" -c "lua/$unit.c" -o "$out/$unit.o"
+      -I lua -I "$out/lua" -c "lua/$unit.c" -o "$out/$unit.o"
   done
 }
 
@@ -81,8 +82,10 @@ build_component() {
   local module=$out/$1.core.wasm
   wasm_cargo build --features "$(feature_of "$1")"
   linker unwind target/wasm32-wasip1/release/airsl_guest.wasm "$module"
+  # Left to itself, wasm-opt would move the interpreter's slow paths back into its loop.
   # AIRSL_KEEP_NAMES=1 keeps function names, for a native profiler.
-  "$wasm_opt" -O2 ${AIRSL_KEEP_NAMES:+-g} --strip-producers --strip-target-features \
+  "$wasm_opt" -O2 --one-caller-inline-max-function-size 10 \
+    ${AIRSL_KEEP_NAMES:+-g} --strip-producers --strip-target-features \
     --enable-bulk-memory --enable-simd --enable-nontrapping-float-to-int --enable-sign-ext \
     "$module" -o "$module"
   # Other hosts and `pack` get the layout that every tool expects.

@@ -24,6 +24,9 @@
 #define LUA_COMPAT_5_3
 #define LUA_USE_JUMPTABLE 0
 
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+#define NEVER_INLINE static __attribute__((noinline))
+
 struct lua_State;
 
 /* Shared with src/vm.rs, which mirrors the layout. */
@@ -68,6 +71,7 @@ FILE *airsl_find_source(const char *path);
 FILE *airsl_tmpfile(void);
 FILE *airsl_popen(const char *command, const char *mode);
 int airsl_pclose(FILE *pipe);
+int airsl_fflush(FILE *file);
 int airsl_system(const char *command);
 int airsl_remove(const char *path);
 int airsl_rename(const char *source, const char *target);
@@ -93,6 +97,7 @@ size_t airsl_strftime(char *buffer, size_t size, const char *format, const struc
 #define stderr airsl_standard_stream(2)
 /* Lua reopens only to switch to binary mode, which POSIX does not have. */
 #define freopen(path, mode, file) (rewind(file), (file))
+#define fflush airsl_fflush
 #define tmpfile airsl_tmpfile
 #define l_popen(L, command, mode) (fflush(NULL), airsl_popen(command, mode))
 #define l_pclose(L, pipe) airsl_pclose(pipe)

@@ -15,8 +15,11 @@
 
 struct airsl_vm airsl_vm = {.steps_left = INT64_MAX, .heap_limit = SIZE_MAX};
 
-#include "fast_libc.c"
+#include "fast/libc.c"
+#include "fast/numbers.c"
 #include "heap.c"
+#include "fast/inlining.h"
+#include "fast/strings.c"
 
 #include "lzio.c"
 #include "lctype.c"
@@ -36,7 +39,6 @@ struct airsl_vm airsl_vm = {.steps_left = INT64_MAX, .heap_limit = SIZE_MAX};
 #include "lstring.c"
 #include "ltable.c"
 #include "ldo.c"
-#include "shortcuts.c"
 #include "lvm.c"
 #include "lapi.c"
 
@@ -48,6 +50,8 @@ struct airsl_vm airsl_vm = {.steps_left = INT64_MAX, .heap_limit = SIZE_MAX};
 #include "loadlib.c"
 #undef fopen
 #define fopen airsl_fopen
+#include "fast/api.c"
+#include "fast/format.c"
 #include "liolib.c"
 
 #include "lbaselib.c"
@@ -59,12 +63,21 @@ struct airsl_vm airsl_vm = {.steps_left = INT64_MAX, .heap_limit = SIZE_MAX};
 #include "ltablib.c"
 #include "lutf8lib.c"
 
+#include "fast/tables.c"
+#include "fast/builtins.c"
+#include "fast/calls.c"
+#include "fast/interpreter.c"
+
 #include "modules.c"
 #include "traceback.c"
 
 /* What the guest needs of Lua's internals, beyond the C API. */
 
-lua_State *airsl_new_state(void) { return lua_newstate(lua_heap, NULL); }
+lua_State *airsl_new_state(void) {
+  lua_State *L = lua_newstate(lua_heap, NULL);
+  prepare_builtins(L);
+  return L;
+}
 
 /* As in the `lua` program: warnings go to stderr, once a script has called warn("@on"). */
 void airsl_allow_warnings(lua_State *L) { lua_setwarnf(L, warnfoff, L); }

@@ -9,55 +9,6 @@ lu_byte *airsl_string_marks(char *contents) {
   return &((TString *)(contents - offsetof(TString, contents)))->marked;
 }
 
-/* luaS_hash, unrolled. Under fuel, a loop's own steps cost as much as the hashing. */
-static inline unsigned hash_short(const unsigned char *bytes, size_t length, unsigned seed) {
-  _Static_assert(LUAI_MAXSHORTLEN == 40, "there is a case for each length");
-  unsigned hash = seed ^ length;
-#define MIX(n) case n: hash ^= (hash << 5) + (hash >> 2) + bytes[n - 1];
-#define MIX_FIVE(n) MIX(n) MIX(n - 1) MIX(n - 2) MIX(n - 3) MIX(n - 4)
-  switch (length) {
-    MIX_FIVE(40) MIX_FIVE(35) MIX_FIVE(30) MIX_FIVE(25)
-    MIX_FIVE(20) MIX_FIVE(15) MIX_FIVE(10) MIX_FIVE(5)
-  }
-#undef MIX_FIVE
-#undef MIX
-  return hash;
-}
-
-static inline uint32_t word_at(const char *bytes) {
-  uint32_t word;
-  __builtin_memcpy(&word, bytes, sizeof word);
-  return word;
-}
-
-static inline int same_short(const char *a, const char *b, size_t length) {
-  if (length < 4)
-    return length == 0 || (a[0] == b[0] && a[length / 2] == b[length / 2] && a[length - 1] == b[length - 1]);
-  for (size_t at = 0; at < length - 4; at += 4)
-    if (word_at(a + at) != word_at(b + at)) return 0;
-  return word_at(a + length - 4) == word_at(b + length - 4);
-}
-
-/* Gives what luaS_newlstr would. Strings are most of what a row costs. */
-static inline TString *cell_string(lua_State *L, const char *text, size_t length) {
-  stringtable *strings = &G(L)->strt;
-  if (length > LUAI_MAXSHORTLEN || strings->nuse >= strings->size) return luaS_newlstr(L, text, length);
-  unsigned hash = hash_short((const unsigned char *)text, length, G(L)->seed);
-  for (TString *known = strings->hash[lmod(hash, strings->size)]; known; known = known->u.hnext) {
-    if (known->hash != hash || known->shrlen != length || !same_short(text, getshrstr(known), length)) continue;
-    if (isdead(G(L), known)) changewhite(known);
-    return known;
-  }
-  TString *made = createstrobj(L, length, LUA_VSHRSTR, hash);
-  TString **chain = &strings->hash[lmod(hash, strings->size)];
-  made->shrlen = cast_byte(length);
-  memcpy(getshrstr(made), text, length);
-  made->u.hnext = *chain;
-  *chain = made;
-  strings->nuse++;
-  return made;
-}
-
 #define ROOM_FOR_ROWS (512 << 10)
 
 /* A small heap is collected very often, and each time all the libraries are marked. Rows put that off. */
@@ -87,7 +38,8 @@ void airsl_push_row(lua_State *L, int index, const char *text, const struct airs
   for (Node *node = nodes; node < end; node++) {
     if (!ttisinteger(gval(node))) continue;
     struct airsl_cell cell = cells[ivalue(gval(node))];
-    TString *value = cell_string(L, text + cell.start, cell.end - cell.start);
+    TString *value;
+    [[clang::always_inline]] value = luaS_newlstr(L, text + cell.start, cell.end - cell.start);
     setsvalue(L, gval(node), value);
   }
   /* Only an emergency collection can have run. It is a full one, and may have aged the row. */

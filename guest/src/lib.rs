@@ -3,6 +3,7 @@
 //! Nothing here is trusted. The host checks every grant and limit again.
 
 mod allocator;
+mod batch;
 mod caught;
 mod chunk;
 #[cfg(feature = "command")]

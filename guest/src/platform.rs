@@ -11,8 +11,8 @@ wit_bindgen::generate!({
 
 pub use self::airsl::host::types::{Failure, IoFailure};
 pub use self::airsl::host::{
-    access, entries, files, http, image_store, kv, modules, processes, profiler, signing, time,
-    tools, variables,
+    access, digests, entries, files, http, image_store, kv, modules, output, processes, profiler,
+    signing, time, tools, variables,
 };
 pub use self::airsl::wasm::embedder;
 pub use self::exports::airsl::host::image;

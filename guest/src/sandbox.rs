@@ -16,7 +16,7 @@ use crate::platform::sandbox::{
 use crate::state::{self, State, state};
 use crate::values::{self, Format};
 use crate::vm::{self, vm};
-use crate::{Component, chunk, failure, libc, stop, streams};
+use crate::{Component, batch, chunk, failure, libc, stop, streams};
 
 /// The registry key of the table that `load` kept.
 const KEPT: &CStr = c"airsl.kept";
@@ -92,10 +92,12 @@ fn run(request: &Request, instructions: Option<u64>, keep: Keep) -> Report {
         return report(Err(refusal), 0, 0);
     }
     vm().start_request(instructions);
+    batch::start_request();
     let served =
         vm::until_halted(|| serve(request, keep)).unwrap_or_else(|| Err(stop::take_ending()));
     streams::flush_print();
     libc::flush_files();
+    let _ = batch::deliver();
     if matches!(request, Request::Finish) {
         vm().halting.set(1);
     }

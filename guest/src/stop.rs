@@ -3,6 +3,7 @@
 
 use std::cell::{Cell, RefCell};
 
+use crate::batch;
 use crate::platform::profiler;
 use crate::platform::sandbox::Ending;
 use crate::vm::{self, TRACEBACK_BYTES, vm};
@@ -16,6 +17,7 @@ thread_local! {
             peak_memory: 0,
             length: 0,
             traceback: [0; TRACEBACK_BYTES],
+            batch: [0; 3],
         })
     };
 }
@@ -67,18 +69,22 @@ extern "C" fn airsl_checkpoint() {
     if !vm().hold_back_steps() {
         halt_with(Ending::OutOfInstructions(vm::traceback(0)));
     }
-    if profiler::due() {
+    if vm().profiling.get() == 0 {
+        vm().call_in_after(i64::MAX);
+        let _ = batch::deliver();
+    } else if profiler::due() {
         profiler::sample(&vm::traceback(0));
     }
 }
 
-/// Little-endian, without padding. Read by `host/sandbox/post_mortem.rs`.
+/// Little-endian, without padding. Read by `host/sandbox/post_mortem.rs` and by the npm package.
 #[repr(C)]
 struct PostMortem {
     instructions: u64,
     peak_memory: u64,
     length: u64,
     traceback: [u8; TRACEBACK_BYTES],
+    batch: [u64; 3],
 }
 
 /// For the host to call after a trap. It cannot allocate: the trap may have cut an allocation short.
@@ -87,6 +93,7 @@ extern "C" fn airsl_post_mortem(with_traceback: bool) -> *const PostMortem {
     POST_MORTEM.with_borrow_mut(|report| {
         report.instructions = vm().instructions();
         report.peak_memory = vm().heap_peak.get() as u64;
+        report.batch = batch::undelivered();
         if with_traceback {
             report.length = vm::write_traceback(&mut report.traceback, 0) as u64;
         }

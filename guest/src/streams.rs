@@ -1,10 +1,11 @@
-//! The standard streams, over WASI. Nothing waits in a buffer, where a trap would lose it.
+//! The standard streams, over WASI. Only a `batch` waits in a buffer, which a trap does not lose.
 
 use std::cell::RefCell;
 
 use wasip2::cli::{stderr, stdin, stdout, terminal_stderr, terminal_stdin, terminal_stdout};
 use wasip2::io::streams::{InputStream, OutputStream, StreamError};
 
+use crate::batch;
 use crate::language::withheld;
 use crate::platform::access::Kind;
 use crate::platform::{Failure, IoFailure};
@@ -51,6 +52,9 @@ fn failure(target: &str, error: StreamError) -> Failure {
 }
 
 fn send(output: Output, bytes: &[u8]) -> Result<(), Failure> {
+    if matches!(output, Output::Stdout) && batch::add(bytes)? {
+        return Ok(());
+    }
     HANDLES.with_borrow_mut(|handles| {
         let (name, stream) = match output {
             Output::Stdout => (

@@ -68,6 +68,13 @@ impl Vm {
         left >= 0
     }
 
+    /// Makes a checkpoint call in once this many instructions have run, if the budget lasts that long.
+    pub fn call_in_after(&self, instructions: i64) {
+        let left = self.steps_reserve.get() + self.steps_left.get();
+        self.steps_left.set(left.min(instructions));
+        self.steps_reserve.set(left - self.steps_left.get());
+    }
+
     pub fn instructions(&self) -> u64 {
         let left = self.steps_left.get() + self.steps_reserve.get();
         (BUDGET.get() - left.max(0)).unsigned_abs()

@@ -1,5 +1,6 @@
 //! Layer 0: what every other layer speaks in, and what is particular to an operating system.
 
+pub(crate) mod address_space;
 pub(crate) mod advice;
 mod audit;
 mod cancel;

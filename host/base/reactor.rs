@@ -11,10 +11,12 @@ use tokio::runtime::{Builder, Handle, Runtime};
 
 /// Started on the first wait, which most runs never reach.
 static REACTOR: LazyLock<io::Result<Runtime>> = LazyLock::new(|| {
-    Builder::new_multi_thread()
-        .thread_name("airsl-reactor")
-        .enable_all()
-        .build()
+    let mut builder = Builder::new_multi_thread();
+    // The C library reserves 64 MiB of addresses for each thread.
+    if super::address_space::is_scarce() {
+        builder.worker_threads(2);
+    }
+    builder.thread_name("airsl-reactor").enable_all().build()
 });
 
 pub(crate) fn handle() -> io::Result<&'static Handle> {

@@ -2,9 +2,9 @@
 
 use std::process::ExitCode;
 
-use airsl_wasm::{ChildEnvironment, MODULES, Policy, Script};
+use airsl_wasm::{ChildEnvironment, Engine, MODULES, Policy, Runtime, Script};
 
-use crate::flags::{self, PolicyFlags};
+use crate::flags::PolicyFlags;
 use crate::terminal::{Finished, one_line, say};
 
 #[derive(clap::Args)]
@@ -50,7 +50,15 @@ pub fn main(args: &Args) -> Finished {
     let policy = args.policy.resolve()?;
     let limits = policy.limits();
     // Asking the sandbox shows that it works on this machine, and warms the code cache.
-    let probe = flags::engine(Policy::pure()).and_then(|builder| builder.build());
+    let runtime = Runtime::builder().pooling(false).build();
+    let code = runtime
+        .as_ref()
+        .map_or("unavailable", Runtime::code_cache_state);
+    let code = code.to_owned();
+    let probe = runtime.and_then(|runtime| {
+        let builder = Engine::builder().policy(Policy::pure());
+        builder.runtime(&runtime).build()
+    });
     let version = probe.and_then(|engine| {
         engine
             .eval_to(&Script::from_source("return _VERSION"))
@@ -84,6 +92,7 @@ pub fn main(args: &Args) -> Finished {
     ];
     rows.into_iter()
         .chain(optional_rows(&policy))
+        .chain([("native code:", code)])
         .try_for_each(|(label, value)| say(format!("  {label:<14}{}", one_line(&value))))?;
     Ok(ExitCode::SUCCESS)
 }

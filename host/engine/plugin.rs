@@ -12,7 +12,7 @@ use super::{Arguments, Call, Engine, EngineBuilder};
 use crate::base::{Error, Result, Values, lock, reactor};
 use crate::policy::Policy;
 use crate::sandbox::{
-    Blueprint, CallSettings, Checkpoint, Instance, Pristine, Run, Script, Task,
+    Blueprint, CallSettings, Checkpoint, Instance, Occupant, Pristine, Run, Script, Task,
     is_calling_any_host, is_calling_host,
 };
 
@@ -175,9 +175,9 @@ impl Plugin {
         }
         let task = task?;
         let _slot = call_slot(&self.blueprint, &settings).await?;
+        let (occupant, journal) = (Occupant::IsolatedCall, settings.journal.as_ref());
         let mut instance =
-            Instance::start_in(settings.journal.as_ref(), &self.blueprint, Some(checkpoint))
-                .await?;
+            Instance::start_as(occupant, journal, &self.blueprint, Some(checkpoint)).await?;
         Ok(instance.run(task, settings).await)
     }
 }
@@ -207,13 +207,21 @@ impl Version {
     ) -> Run<Arc<Self>> {
         let loaded = async {
             let task = entry.task?;
-            let (engine_slot, _call_slot) = match lifetime {
-                Lifetime::Stateful => (Some(blueprint.runtime.engine_slot()?), None),
+            let (occupant, engine_slot, _call_slot) = match lifetime {
+                Lifetime::Stateful => (
+                    Occupant::StatefulPlugin,
+                    Some(blueprint.runtime.engine_slot()?),
+                    None,
+                ),
                 // An isolated plugin has no slot of its own to be loaded in.
-                Lifetime::Isolated => (None, Some(call_slot(blueprint, &entry.settings).await?)),
+                Lifetime::Isolated => (
+                    Occupant::IsolatedCall,
+                    None,
+                    Some(call_slot(blueprint, &entry.settings).await?),
+                ),
             };
             let pristine = Pristine::of(blueprint).await?;
-            let mut instance = Instance::start(blueprint, None).await?;
+            let mut instance = Instance::start_as(occupant, None, blueprint, None).await?;
             let run = instance.run(task, entry.settings).await;
             let Run {
                 result,

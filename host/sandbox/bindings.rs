@@ -5,6 +5,7 @@ wasmtime::component::bindgen!({
     world: "airsl:host/guest",
     imports: {
         "airsl:host/profiler": trappable,
+        "airsl:host/output.room": trappable,
         default: async | trappable,
     },
     exports: { default: async },

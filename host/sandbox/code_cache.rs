@@ -9,8 +9,10 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::time::{Duration, SystemTime};
 
+use rustix::fs::Access;
 use wasmtime::Engine;
 use wasmtime::component::Component;
 
@@ -18,16 +20,21 @@ static COMPONENT: &[u8] = include_bytes!("../component/guest.wasm");
 const EXTENSION: &str = "cwasm";
 const ENTRIES_KEPT: usize = 8;
 
-/// Where the cache is kept unless a runtime says otherwise: in the first of these.
+/// Told, before each compilation, what will become of its result.
+pub(super) static LISTENER: OnceLock<fn(&str)> = OnceLock::new();
+
+/// Where the cache is kept unless a runtime says otherwise: in the first of these that will do.
 pub(super) fn usual_directories() -> impl Iterator<Item = PathBuf> {
-    let from = |variable| {
-        std::env::var_os(variable)
-            .map(PathBuf::from)
-            .filter(|path| path.is_absolute())
-    };
-    let in_home = from("HOME").map(|home| home.join(".cache"));
-    let bases = from("XDG_CACHE_HOME").into_iter().chain(in_home);
-    bases.map(|base| base.join("airsl-wasm"))
+    let chosen = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from);
+    // Without `HOME`, this asks the system's list of users.
+    let in_home = std::env::home_dir().map(|home| home.join(".cache"));
+    let user = rustix::process::geteuid().as_raw();
+    let temporary = PathBuf::from(format!("/tmp/airsl-wasm-{user}"));
+    let bases = chosen.into_iter().chain(in_home);
+    bases
+        .filter(|base| base.is_absolute())
+        .map(|base| base.join("airsl-wasm"))
+        .chain([temporary])
 }
 
 /// Whether a file of this name could be taken for an entry, in whatever directory a later run uses.
@@ -39,48 +46,118 @@ pub(super) fn is_entry_name(name: &OsStr) -> bool {
         .is_some_and(|(_, hash)| hash.len() == 16 && u64::from_str_radix(hash, 16).is_ok())
 }
 
-pub(crate) fn load(engine: &Engine, directory: Option<&Path>) -> wasmtime::Result<Component> {
-    let Some((directory, handle)) = directory.and_then(|path| Some((path, open_private(path)?)))
-    else {
-        return Component::new(engine, COMPONENT);
-    };
+/// The component, and where its code is in words.
+pub(super) fn load(
+    engine: &Engine,
+    directories: &[PathBuf],
+) -> wasmtime::Result<(Component, String)> {
+    let mut obstacles = Vec::new();
+    for directory in directories {
+        let kept = format!("kept in {}", directory.display());
+        let entry = directory.join(entry_name(engine));
+        let opened = open_private(directory);
+        if opened.is_ok()
+            && let Some(component) = read(engine, &entry)
+        {
+            return Ok((component, kept));
+        }
+        let writable =
+            |handle| Ok(rustix::fs::access(directory, Access::WRITE_OK).map(|()| handle)?);
+        let handle = match opened.and_then(writable) {
+            Ok(handle) => handle,
+            Err(cause) => {
+                obstacles.push(format!("{}: {cause}", directory.display()));
+                continue;
+            }
+        };
+        // Of many first runs at once, one compiles and the rest wait for its result.
+        if handle.lock().is_ok()
+            && let Some(component) = read(engine, &entry)
+        {
+            return Ok((component, kept));
+        }
+        let component = compile(engine, &kept)?;
+        // A cache that cannot be written costs only time.
+        return Ok(match write(directory, &entry, &component.serialize()?) {
+            Ok(()) => (read(engine, &entry).unwrap_or(component), kept),
+            Err(cause) => {
+                obstacles.push(format!("{}: {cause}", directory.display()));
+                (component, not_kept(&obstacles))
+            }
+        });
+    }
+    let fate = not_kept(&obstacles);
+    Ok((compile(engine, &fate)?, fate))
+}
+
+/// What [`load`] gave, for an engine that differs only in how it allocates. It never compiles.
+#[allow(unsafe_code)]
+pub(super) fn load_again(
+    engine: &Engine,
+    directories: &[PathBuf],
+    loaded: &Component,
+) -> wasmtime::Result<Component> {
+    let mut usable = directories
+        .iter()
+        .filter(|path| open_existing(path).is_ok());
+    match usable.find_map(|directory| read(engine, &directory.join(entry_name(engine)))) {
+        Some(component) => Ok(component),
+        // SAFETY: the bytes are wasmtime's own output.
+        None => unsafe { Component::deserialize(engine, loaded.serialize()?) },
+    }
+}
+
+fn not_kept(obstacles: &[String]) -> String {
+    match obstacles {
+        [] => "not kept, since the cache is turned off".into(),
+        _ => format!(
+            "not kept, so every start compiles; set XDG_CACHE_HOME to a directory of your own ({})",
+            obstacles.join("; ")
+        ),
+    }
+}
+
+fn compile(engine: &Engine, fate: &str) -> wasmtime::Result<Component> {
+    LISTENER.get().inspect(|listener| listener(fate));
+    Component::new(engine, COMPONENT)
+}
+
+fn entry_name(engine: &Engine) -> String {
     let mut settings = DefaultHasher::new();
     engine.precompile_compatibility_hash().hash(&mut settings);
-    let name = format!(
+    format!(
         "{}-{:016x}.{EXTENSION}",
         env!("COMPONENT_FINGERPRINT"),
         settings.finish()
-    );
-    let entry = directory.join(name);
-    if let Some(component) = read(engine, &entry) {
-        return Ok(component);
-    }
-    // Of many first runs at once, one compiles and the rest wait for its result.
-    if handle.lock().is_ok()
-        && let Some(component) = read(engine, &entry)
-    {
-        return Ok(component);
-    }
-    let component = Component::new(engine, COMPONENT)?;
-    // A cache that cannot be written costs only time.
-    let _ = write(directory, &entry, &component.serialize()?);
-    Ok(read(engine, &entry).unwrap_or(component))
+    )
+}
+
+fn is_own(metadata: &Metadata) -> bool {
+    metadata.uid() == rustix::process::geteuid().as_raw()
 }
 
 fn is_private(metadata: &Metadata) -> bool {
-    metadata.uid() == rustix::process::geteuid().as_raw() && metadata.mode() & 0o022 == 0
+    is_own(metadata) && metadata.mode() & 0o022 == 0
 }
 
-fn open_private(directory: &Path) -> Option<File> {
-    let create = |_| {
+fn open_existing(directory: &Path) -> io::Result<File> {
+    // In a shared directory, someone else's link could be turned elsewhere after the check.
+    let is_own_name = is_own(&fs::symlink_metadata(directory)?);
+    let handle = is_own_name.then(|| File::open(directory)).transpose()?;
+    match handle {
+        Some(handle) if is_private(&handle.metadata()?) => Ok(handle),
+        _ => Err(io::Error::other("someone else can write to it")),
+    }
+}
+
+fn open_private(directory: &Path) -> io::Result<File> {
+    open_existing(directory).or_else(|_| {
         DirBuilder::new()
             .recursive(true)
             .mode(0o700)
             .create(directory)?;
-        File::open(directory)
-    };
-    let handle = File::open(directory).or_else(create).ok()?;
-    is_private(&handle.metadata().ok()?).then_some(handle)
+        open_existing(directory)
+    })
 }
 
 /// The modification time that marks a finished entry of this length.
@@ -101,14 +178,20 @@ fn read(engine: &Engine, entry: &Path) -> Option<Component> {
     }
     // SAFETY: only this user could have written the file, and it is unchanged since `write` stored
     // wasmtime's own output in it. Entries are replaced by renaming, never modified in place.
-    unsafe { Component::deserialize_file(engine, entry) }.ok()
+    unsafe {
+        // A file system that is mounted `noexec` cannot be run from in place.
+        let copied = || Component::deserialize(engine, fs::read(entry).ok()?).ok();
+        Component::deserialize_file(engine, entry)
+            .ok()
+            .or_else(copied)
+    }
 }
 
 fn write(directory: &Path, entry: &Path, code: &[u8]) -> io::Result<()> {
     // Passing a file size limit would end the process with a signal.
     let size_limit = rustix::process::getrlimit(rustix::process::Resource::Fsize).current;
     if size_limit.is_some_and(|limit| limit < code.len() as u64) {
-        return Ok(());
+        return Err(io::ErrorKind::FileTooLarge.into());
     }
     // Named like an entry from the start, so that no script can write to it meanwhile.
     let mut file = tempfile::Builder::new()
@@ -118,7 +201,9 @@ fn write(directory: &Path, entry: &Path, code: &[u8]) -> io::Result<()> {
     file.as_file().set_modified(seal(code.len() as u64))?;
     file.as_file().sync_all()?;
     file.persist(entry)?;
-    remove_old_entries(directory)
+    // Another process may be removing them too.
+    let _ = remove_old_entries(directory);
+    Ok(())
 }
 
 fn remove_old_entries(directory: &Path) -> io::Result<()> {

@@ -70,6 +70,8 @@ pub(crate) struct Host {
     pub(super) grown_bytes: usize,
     /// Fuel burnt since then, as of the last statement.
     pub unsampled_fuel: u64,
+    /// The serial of the latest batch of output.
+    pub(super) last_batch: Option<u32>,
     pub(super) transfer: Transfer,
     wasi: WasiCtx,
     wasi_handles: ResourceTable,
@@ -101,6 +103,7 @@ impl Host {
             sampled_fuel: 0,
             grown_bytes: 0,
             unsampled_fuel: 0,
+            last_batch: None,
             transfer: Transfer::Idle,
         }
     }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use tokio::sync::OwnedSemaphorePermit;
 use wasmtime::{AsContextMut, Store, Trap};
 
 use super::bindings::Guest;
@@ -13,7 +14,9 @@ use super::journal::{Journal, Track};
 use super::meter::{Meter, YIELD_INTERVAL};
 use super::wit::extended::Report;
 use super::wit::sandbox::{self as wit, Ending, Request};
-use super::{Blueprint, CallSettings, Host, Image, Run, Stop, Task, post_mortem, request};
+use super::{
+    Blueprint, CallSettings, Host, Image, Memory, Occupant, Run, Stop, Task, post_mortem, request,
+};
 use crate::base::{Error, Outcome, ResourceLimits, Result, ScriptError, Usage, Values, value};
 
 /// Configuring, saving and restoring are not billed, but a guest cannot make them last for ever.
@@ -43,6 +46,8 @@ pub(crate) struct Instance {
     instructions: u64,
     peak_memory: u64,
     usable: bool,
+    /// Last, so that the store has left the slot before it is offered again.
+    _pool_slot: Option<OwnedSemaphorePermit>,
 }
 
 fn broken(error: wasmtime::Error) -> Error {
@@ -54,11 +59,13 @@ impl Instance {
         blueprint: &Arc<Blueprint>,
         checkpoint: Option<&Checkpoint>,
     ) -> Result<Self> {
-        Self::start_in(None, blueprint, checkpoint).await
+        let occupant = checkpoint.map_or(Occupant::Engine, |_| Occupant::StatefulPlugin);
+        Self::start_as(occupant, None, blueprint, checkpoint).await
     }
 
     /// As [`start`](Self::start), but followed by `journal` if one is given.
-    pub async fn start_in(
+    pub async fn start_as(
+        occupant: Occupant,
         journal: Option<&Arc<dyn Journal>>,
         blueprint: &Arc<Blueprint>,
         checkpoint: Option<&Checkpoint>,
@@ -67,7 +74,7 @@ impl Instance {
         let origin = checkpoint.and_then(|checkpoint| checkpoint.mark);
         let journal = journal.or(blueprint.options.journal.as_ref());
         let track = journal.map(|journal| journal.track(origin));
-        let mut instance = Self::blank(blueprint, carried.unwrap_or_default(), track)
+        let mut instance = Self::blank(occupant, blueprint, carried.unwrap_or_default(), track)
             .await
             .map_err(broken)?;
         let Self { store, guest, .. } = &mut instance;
@@ -95,11 +102,12 @@ impl Instance {
     }
 
     async fn blank(
+        occupant: Occupant,
         blueprint: &Arc<Blueprint>,
         carried: Carried,
         track: Option<Box<dyn Track>>,
     ) -> wasmtime::Result<Self> {
-        let pre = blueprint.runtime.guest();
+        let (pre, pool_slot) = blueprint.runtime.place(occupant)?;
         let mut store = Store::new(pre.engine(), Host::new(blueprint, carried, track));
         store.limiter(|host| host);
         store.call_hook(host::on_transition);
@@ -115,6 +123,7 @@ impl Instance {
             instructions: 0,
             peak_memory: 0,
             usable: true,
+            _pool_slot: pool_slot,
         })
     }
 
@@ -340,9 +349,9 @@ impl Instance {
         let track = self.store.data().gate.track.as_ref();
         let mark = track.map(|track| track.save());
         let image = self
-            .whole_image()
+            .whole_memory()
             .await
-            .and_then(|image| image.less(pristine))
+            .and_then(|memory| Image::of(&memory, pristine))
             .map_err(broken)?;
         let host = self.store.data();
         let carried = Carried {
@@ -358,7 +367,7 @@ impl Instance {
         })
     }
 
-    async fn whole_image(&mut self) -> wasmtime::Result<Image> {
+    async fn whole_memory(&mut self) -> wasmtime::Result<Memory> {
         Self::budget_housekeeping(&mut self.store)?;
         self.store.data_mut().transfer = Transfer::Saving;
         self.guest
@@ -366,14 +375,14 @@ impl Instance {
             .call_save(&mut self.store)
             .await?;
         match std::mem::replace(&mut self.store.data_mut().transfer, Transfer::Idle) {
-            Transfer::Saved(image) => Ok(image),
+            Transfer::Saved(memory) => Ok(memory),
             _ => wasmtime::bail!("the guest saved no memory"),
         }
     }
 }
 
 /// A fresh instance's memory, which is read once for each runtime.
-pub(crate) struct Pristine(Arc<Image>);
+pub(crate) struct Pristine(Arc<Memory>);
 
 impl Pristine {
     /// The first call starts an instance, so the caller must hold a slot that is not yet in use.
@@ -382,8 +391,13 @@ impl Pristine {
         if let Some(image) = cell.get() {
             return Ok(Self(Arc::clone(image)));
         }
-        let blank = Instance::blank(blueprint, Carried::default(), None).await;
-        let image = blank.map_err(broken)?.whole_image().await.map_err(broken)?;
+        let blank =
+            Instance::blank(Occupant::IsolatedCall, blueprint, Carried::default(), None).await;
+        let image = blank
+            .map_err(broken)?
+            .whole_memory()
+            .await
+            .map_err(broken)?;
         Ok(Self(Arc::clone(cell.get_or_init(|| Arc::new(image)))))
     }
 }

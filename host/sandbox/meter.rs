@@ -192,13 +192,14 @@ impl Meter {
         due
     }
 
+    pub fn output_left(&self) -> u64 {
+        let limit = self.limits.output();
+        limit.map_or(u64::MAX, |limit| limit - self.output_bytes)
+    }
+
     /// How many of `wanted` bytes may still be written to the streams. They are counted as written.
     pub fn take_output(&mut self, wanted: usize) -> usize {
-        let left = self
-            .limits
-            .output()
-            .map_or(u64::MAX, |limit| limit - self.output_bytes);
-        let taken = left.min(wanted as u64);
+        let taken = self.output_left().min(wanted as u64);
         self.output_bytes += taken;
         taken as usize
     }

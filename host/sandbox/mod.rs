@@ -5,7 +5,10 @@ mod bindings;
 mod blueprint;
 mod breach;
 mod capabilities;
+#[cfg(feature = "precompiled")]
+mod carried_code;
 mod code_cache;
+mod codegen;
 mod cost;
 mod determinism;
 mod gate;
@@ -17,6 +20,7 @@ mod image;
 mod instance;
 pub(crate) mod journal;
 mod meter;
+mod pool;
 mod post_mortem;
 mod profile;
 mod request;
@@ -41,9 +45,10 @@ pub(crate) use self::host_function::{
     HostBody, HostFunction, is_calling_any_host, is_calling_host,
 };
 pub use self::host_function::{HostContext, HostResult};
-use self::image::Image;
+use self::image::{Image, Memory};
 pub(crate) use self::instance::{Checkpoint, Instance, Pristine};
 pub(crate) use self::meter::Stop;
+pub(crate) use self::pool::Occupant;
 pub use self::profile::Profile;
 pub(crate) use self::request::{Task, check_event_name, options, policy_options, settings};
 pub(crate) use self::run::CallSettings;

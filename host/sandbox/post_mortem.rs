@@ -1,4 +1,4 @@
-//! Asking a trapped guest where it was.
+//! Asking a trapped guest where it was, and for the output that it had gathered.
 //!
 //! A trapped component cannot be entered again, but wasmtime's core dump still names its core
 //! instance, which exports one function for this. What it answers is as untrusted as the rest.
@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use wasmtime::{Store, WasmCoreDump};
 
+use super::capabilities::batches::MAX_BATCH_BYTES;
 use super::meter::Meter;
 use super::{Host, Stop};
 use crate::base::ResourceLimits;
@@ -21,6 +22,8 @@ pub(super) struct PostMortem {
     pub instructions: u64,
     pub peak_memory: u64,
     pub traceback: String,
+    /// With its serial.
+    batch: Option<(u32, Vec<u8>)>,
 }
 
 pub(super) async fn examine(store: &mut Store<Host>, trap: &wasmtime::Error) -> PostMortem {
@@ -36,7 +39,12 @@ pub(super) async fn examine(store: &mut Store<Host>, trap: &wasmtime::Error) -> 
     let counters = ask(store, dump, false).await;
     let report = ask(store, dump, true).await.or(counters);
     *gate.meter() = billed;
-    report.unwrap_or_default()
+    let mut report = report.unwrap_or_default();
+    if let Some((serial, bytes)) = report.batch.take() {
+        // The run has its reason to stop already.
+        let _ = store.data_mut().write_batch(serial, &bytes).await;
+    }
+    report
 }
 
 async fn ask(
@@ -61,18 +69,26 @@ async fn ask(
         .ok()?;
 
     let memory = instance.get_memory(&mut *store, "memory")?;
-    let mut rest = memory.data(&*store).get(address as usize..)?;
-    let mut word = || {
-        let (bytes, after) = rest.split_first_chunk()?;
-        rest = after;
-        Some(u64::from_le_bytes(*bytes))
+    let memory = memory.data(&*store);
+    let report = memory.get(address as usize..)?;
+    let [instructions, peak_memory, length] = words(report)?;
+    let rest = &report[3 * size_of::<u64>()..];
+    let traceback = rest.get(..length.min(MAX_TRACEBACK_BYTES) as usize)?;
+    let batch = || {
+        let [serial, address, length] = words(rest.get(MAX_TRACEBACK_BYTES as usize..)?)?;
+        let bytes = memory.get(address as usize..)?;
+        let bytes = bytes.get(..length.min(MAX_BATCH_BYTES as u64) as usize)?;
+        Some((serial as u32, bytes.into()))
     };
-    let (instructions, peak_memory, length) = (word()?, word()?, word()?);
-    let traceback =
-        String::from_utf8_lossy(rest.get(..length.min(MAX_TRACEBACK_BYTES) as usize)?).into();
     Some(PostMortem {
         instructions,
         peak_memory,
-        traceback,
+        traceback: String::from_utf8_lossy(traceback).into(),
+        batch: batch(),
     })
+}
+
+fn words(bytes: &[u8]) -> Option<[u64; 3]> {
+    let words = bytes.as_chunks().0.first_chunk()?;
+    Some(words.map(u64::from_le_bytes))
 }

@@ -1,23 +1,23 @@
 //! What lives as long as the process: the compiled component and the pool of instances.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
+use wasmtime::Config;
 use wasmtime::component::Component;
-use wasmtime::{Config, Enabled, PoolingAllocationConfig};
 
+use super::pool::{Occupant, Pool, PoolSize};
 use super::transport::Transport;
-use super::{GuestPre, Host, Image, Suspended, code_cache, linker};
-use crate::base::{Error, Result, lock};
+use super::{GuestPre, Host, Memory, Suspended, code_cache, codegen, linker};
+use crate::base::{Error, Result, address_space, lock};
 
 /// Room for Lua's 200 nested C calls, with a pattern match or a regex compilation on top.
 const WASM_STACK_BYTES: usize = 1 << 20;
 /// What is left over is for host functions.
 const FIBER_STACK_BYTES: usize = 4 << 20;
-/// A component is its main module and two small ones that wire up its imports.
-const CORE_INSTANCES: u32 = 3;
-const TABLES: u32 = 2;
+/// Where addresses are scarce, a memory gets this much room to grow before it has to move.
+const GROWTH_BYTES: u64 = 16 << 20;
 
 /// The compiled interpreter, and room for its instances. Cheap to clone.
 ///
@@ -26,13 +26,16 @@ const TABLES: u32 = 2;
 pub struct Runtime(Arc<Shared>);
 
 struct Shared {
-    guest: GuestPre<Host>,
+    pool: Option<Pool>,
+    /// For instances outside the pool. Beside a pool, it is made when one first needs it.
+    unpooled: OnceLock<GuestPre<Host>>,
+    code_cache_state: String,
     settings: RuntimeBuilder,
     engine_slots: Arc<Semaphore>,
     call_slots: Semaphore,
     suspended_calls: Suspended,
     /// A fresh instance's memory, which saved images are stored as differences from.
-    pristine: OnceLock<Arc<Image>>,
+    pristine: OnceLock<Arc<Memory>>,
 }
 
 /// Settings for a [`Runtime`].
@@ -43,7 +46,7 @@ pub struct RuntimeBuilder {
     max_isolated_calls: u32,
     pooling: bool,
     canonical_nans: bool,
-    cache_directory: Option<PathBuf>,
+    cache_directories: Vec<PathBuf>,
     transport: Transport,
 }
 
@@ -55,7 +58,7 @@ impl Runtime {
             max_isolated_calls: 256,
             pooling: true,
             canonical_nans: false,
-            cache_directory: code_cache::usual_directories().next(),
+            cache_directories: code_cache::usual_directories().collect(),
             transport: Transport::from_environment(),
         }
     }
@@ -82,17 +85,49 @@ impl Runtime {
     /// For this project's tests and fuzz targets. It is no part of the API: the guest's WIT is internal.
     #[doc(hidden)]
     pub fn for_component(component: &[u8]) -> Result<Self> {
-        Self::builder()
-            .pooling(false)
-            .build_with(|engine| Component::new(engine, component))
+        let builder = Self::builder();
+        let guest = wasmtime::Engine::new(&builder.config())
+            .and_then(|engine| link(&Component::new(&engine, component)?));
+        Ok(builder.finish(None, guest.map_err(failed)?.into(), String::new()))
     }
 
-    pub(super) fn guest(&self) -> &GuestPre<Host> {
-        &self.0.guest
+    /// Has `listener` called whenever the process is about to spend seconds compiling the interpreter.
+    ///
+    /// It is given what [`code_cache_state`](Self::code_cache_state) will say. Only the first listener counts.
+    pub fn on_compile(listener: fn(&str)) {
+        code_cache::LISTENER.get_or_init(|| listener);
     }
 
-    pub(crate) fn cache_directory(&self) -> Option<&Path> {
-        self.0.settings.cache_directory.as_deref()
+    /// Where the interpreter's native code is kept, or why it is not, in words for a person.
+    pub fn code_cache_state(&self) -> &str {
+        &self.0.code_cache_state
+    }
+
+    /// What to make an instance from, with its slot if it is to be in the pool.
+    pub(super) fn place(
+        &self,
+        occupant: Occupant,
+    ) -> wasmtime::Result<(&GuestPre<Host>, Option<OwnedSemaphorePermit>)> {
+        let Shared {
+            pool,
+            unpooled,
+            settings,
+            ..
+        } = &*self.0;
+        if let Some(pool) = pool {
+            if let Some(slot) = pool.slot(occupant) {
+                return Ok((&pool.guest, Some(slot)));
+            }
+            if unpooled.get().is_none() {
+                let guest = link(&settings.load_beside(pool)?)?;
+                unpooled.get_or_init(|| guest);
+            }
+        }
+        Ok((unpooled.wait(), None))
+    }
+
+    pub(crate) fn cache_directories(&self) -> &[PathBuf] {
+        &self.0.settings.cache_directories
     }
 
     pub(super) fn transport(&self) -> &Transport {
@@ -103,7 +138,7 @@ impl Runtime {
         self.0.settings.canonical_nans
     }
 
-    pub(super) fn pristine(&self) -> &OnceLock<Arc<Image>> {
+    pub(super) fn pristine(&self) -> &OnceLock<Arc<Memory>> {
         &self.0.pristine
     }
 
@@ -151,10 +186,10 @@ impl RuntimeBuilder {
         }
     }
 
-    /// Whether instances come from a pool that is reserved now. Default: yes.
+    /// Whether engines and isolated calls come from a pool, for up to 64 of each at once. Default: yes.
     ///
-    /// The pool makes a new instance several times cheaper. It takes some milliseconds to set up,
-    /// and 4 GiB of address space, not memory, for each slot.
+    /// The pool makes a new instance several times cheaper. It reserves 4 GiB of address space, not
+    /// memory, for each slot. Where that cannot be had, the runtime does without it.
     pub fn pooling(self, pooling: bool) -> Self {
         Self { pooling, ..self }
     }
@@ -167,10 +202,11 @@ impl RuntimeBuilder {
         }
     }
 
-    /// Where compiled code is kept, if anywhere. Default: `airsl-wasm` in the user's cache directory.
+    /// Where compiled code is kept, if anywhere. Default: `airsl-wasm` in the user's cache directory,
+    /// or failing that a private directory in `/tmp`.
     pub fn cache_directory(self, cache_directory: Option<PathBuf>) -> Self {
         Self {
-            cache_directory,
+            cache_directories: cache_directory.into_iter().collect(),
             ..self
         }
     }
@@ -192,57 +228,89 @@ impl RuntimeBuilder {
 
     /// Compiles the interpreter, or loads it from the cache.
     pub fn build(self) -> Result<Runtime> {
-        let directory = self.cache_directory.clone();
-        self.build_with(|engine| code_cache::load(engine, directory.as_deref()))
+        if self.pooling && !address_space::is_scarce() {
+            let size = PoolSize::up_to(self.max_engines, self.max_isolated_calls);
+            let mut config = self.config();
+            config.allocation_strategy(size.allocator());
+            // Any fault but the pool's own comes up again below.
+            if let Ok((guest, state)) = self.load(&config) {
+                return Ok(self.finish(Some(Pool::new(guest, size)), OnceLock::new(), state));
+            }
+        }
+        let (guest, state) = self.load(&self.config()).map_err(failed)?;
+        Ok(self.finish(None, guest.into(), state))
     }
 
-    fn build_with(
+    fn load(&self, config: &Config) -> wasmtime::Result<(GuestPre<Host>, String)> {
+        #[cfg(feature = "precompiled")]
+        if let Some(component) = self.carried_code(config) {
+            return Ok((link(&component)?, "carried in the binary".into()));
+        }
+        let engine = wasmtime::Engine::new(config)?;
+        let (component, state) = code_cache::load(&engine, &self.cache_directories)?;
+        Ok((link(&component)?, state))
+    }
+
+    /// The pool's component, for instances outside it.
+    fn load_beside(&self, pool: &Pool) -> wasmtime::Result<Component> {
+        #[cfg(feature = "precompiled")]
+        if let Some(component) = self.carried_code(&self.config()) {
+            return Ok(component);
+        }
+        let engine = wasmtime::Engine::new(&self.config())?;
+        let loaded = pool.guest.instance_pre().component();
+        code_cache::load_again(&engine, &self.cache_directories, loaded)
+    }
+
+    #[cfg(feature = "precompiled")]
+    fn carried_code(&self, config: &Config) -> Option<Component> {
+        // wasmtime checks every other setting against the code.
+        (!self.canonical_nans).then(|| super::carried_code::load(config))?
+    }
+
+    fn finish(
         self,
-        load: impl FnOnce(&wasmtime::Engine) -> wasmtime::Result<Component>,
-    ) -> Result<Runtime> {
-        let failed = |error: wasmtime::Error| Error::Sandbox(format!("{error:#}"));
-        let engine = wasmtime::Engine::new(&self.config()).map_err(failed)?;
-        let component = load(&engine).map_err(failed)?;
-        let guest = linker(&engine)
-            .and_then(|linker| GuestPre::new(linker.instantiate_pre(&component)?))
-            .map_err(failed)?;
-        Ok(Runtime(Arc::new(Shared {
-            guest,
+        pool: Option<Pool>,
+        unpooled: OnceLock<GuestPre<Host>>,
+        code_cache_state: String,
+    ) -> Runtime {
+        Runtime(Arc::new(Shared {
+            pool,
+            unpooled,
+            code_cache_state,
             engine_slots: Arc::new(Semaphore::new(self.max_engines as usize)),
             call_slots: Semaphore::new(self.max_isolated_calls as usize),
             suspended_calls: Suspended::new(self.max_isolated_calls as usize),
             settings: self,
             pristine: OnceLock::new(),
-        })))
+        }))
     }
 
     fn config(&self) -> Config {
-        let mut config = Config::new();
+        let mut config = codegen::config();
         config
-            .consume_fuel(true)
             .cranelift_nan_canonicalization(self.canonical_nans)
             .max_wasm_stack(WASM_STACK_BYTES)
             .async_stack_size(FIBER_STACK_BYTES)
             // Not for dumping: it is how the host reaches a trapped guest's post-mortem export.
-            .coredump_on_trap(true)
-            // Users see Lua tracebacks, never wasm ones.
-            .wasm_backtrace_max_frames(None)
-            .generate_address_map(false)
-            .native_unwind_info(false);
-        if self.pooling {
-            let slots = self.max_engines.saturating_add(self.max_isolated_calls);
-            let mut pool = PoolingAllocationConfig::new();
-            pool.total_component_instances(slots)
-                .total_core_instances(slots.saturating_mul(CORE_INSTANCES))
-                .total_memories(slots)
-                .total_tables(slots.saturating_mul(TABLES))
-                .total_stacks(slots)
-                .table_elements(4096)
-                .linear_memory_keep_resident(2 << 20)
-                .table_keep_resident(64 << 10)
-                .pagemap_scan(Enabled::Auto);
-            config.allocation_strategy(pool);
+            .coredump_on_trap(true);
+        if address_space::is_scarce() {
+            // With no guard region to fault in, the code checks every address itself.
+            config
+                .memory_reservation(0)
+                .memory_guard_size(64 << 10)
+                .memory_reservation_for_growth(GROWTH_BYTES)
+                // The C library reserves 64 MiB of addresses for each thread.
+                .parallel_compilation(false);
         }
         config
     }
+}
+
+fn link(component: &Component) -> wasmtime::Result<GuestPre<Host>> {
+    GuestPre::new(linker(component.engine())?.instantiate_pre(component)?)
+}
+
+fn failed(error: wasmtime::Error) -> Error {
+    Error::Sandbox(format!("{error:#}"))
 }

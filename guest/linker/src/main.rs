@@ -1,5 +1,6 @@
 //! The steps of the guest build that no stock tool does. Run by `guest/build.sh`.
 
+mod before_imports;
 mod shim;
 mod snapshot;
 mod unwind;
@@ -22,6 +23,7 @@ fn main() -> Result<()> {
         "unwind" => {
             let mut module = unwind::rewrite(&input)?;
             snapshot::stub_preview1(&mut module)?;
+            before_imports::insert(&mut module)?;
             module.emit_wasm()
         }
         "component" | "quick-component" => {

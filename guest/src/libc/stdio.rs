@@ -4,7 +4,8 @@ use std::cell::{Cell, RefCell};
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::{ptr, slice};
 
-use super::{checked, os, text};
+use super::{checked, os, status, text};
+use crate::batch;
 use crate::platform::files::{self, Handle, OpenMode, Origin, Removal};
 use crate::platform::{Failure, IoFailure, processes};
 use crate::streams::{self, Output};
@@ -44,6 +45,15 @@ thread_local! {
 
 pub fn flush_files() {
     unsafe { fflush(ptr::null_mut()) };
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn airsl_fflush(file: *mut File) -> c_int {
+    let is_stdout = STANDARD.with_borrow(|standard| standard[1] == file);
+    match is_stdout && !file.is_null() {
+        true => status("file:flush", batch::deliver()),
+        false => unsafe { fflush(file) },
+    }
 }
 
 fn stream(source: Source, mode: &CStr) -> *mut File {

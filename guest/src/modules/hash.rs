@@ -3,12 +3,16 @@ use hmac::{Mac, SimpleHmac};
 use md5::Md5;
 use mlua::{BorrowedBytes, Lua, LuaString, Table, Value};
 use sha1::Sha1;
-use sha2::{Digest, Sha256, Sha512};
+#[cfg(feature = "portable")]
+use sha2::Sha256;
+use sha2::{Digest, Sha512};
 use subtle::ConstantTimeEq;
 
 use super::Module;
 use super::lines::Reader;
 use super::options::Options;
+#[cfg(not(feature = "portable"))]
+use super::sha256::Sha256;
 use crate::failure::{Raise, error, quoted};
 use crate::platform::{Failure, signing};
 

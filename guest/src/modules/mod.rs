@@ -20,6 +20,8 @@ mod path;
 mod proc;
 mod random;
 mod regex;
+#[cfg(not(feature = "portable"))]
+mod sha256;
 mod stdio;
 mod time;
 mod toml;

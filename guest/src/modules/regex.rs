@@ -4,7 +4,7 @@ use regex::Regex;
 use super::Module;
 use crate::failure::error;
 use crate::text::Text;
-use crate::{patterns, stop};
+use crate::{patterns, stop, values};
 
 const OPERATIONS: [&str; 8] = [
     "is_match",
@@ -85,15 +85,9 @@ fn captures(lua: &Lua, regex: &Regex, text: &str) -> mlua::Result<Option<Table>>
     let Some(groups) = regex.captures(text) else {
         return Ok(None);
     };
-    let table = lua.create_table()?;
-    for (index, (name, group)) in regex.capture_names().zip(groups.iter()).enumerate() {
-        let Some(group) = group else { continue };
-        table.raw_set(index, group.as_str())?;
-        if let Some(name) = name {
-            table.raw_set(name, group.as_str())?;
-        }
-    }
-    Ok(Some(table))
+    let names = regex.capture_names().zip(groups.iter()).enumerate();
+    let matched = names.filter_map(|(index, (name, group))| Some((index, name, group?.as_str())));
+    values::table_of_texts(lua, matched).map(Some)
 }
 
 /// Written out so that the result is measured against the ceiling as it grows.

@@ -18,6 +18,19 @@ pub mod access {
     }
 }
 
+/// Another host would not fetch a batch after a trap, so there is never room for one.
+pub mod output {
+    use super::Failure;
+
+    pub fn room() -> u32 {
+        0
+    }
+
+    pub fn deliver(_: u32, _: &[u8]) -> Result<(), Failure> {
+        Err(Failure::Invalid("this host takes no batches".into()))
+    }
+}
+
 pub mod processes {
     use super::Failure;
     pub use super::wit::processes::{ExitStatus, Handle, Options, Output};

@@ -10,7 +10,7 @@ pub mod variables;
 
 #[cfg(feature = "command")]
 pub use self::absent::embedder;
-pub use self::absent::{access, http, kv, processes, profiler, signing, tools};
+pub use self::absent::{access, http, kv, output, processes, profiler, signing, tools};
 use self::bindings::airsl::host as wit;
 pub use self::bindings::airsl::host::types::{Failure, IoFailure};
 pub use self::bindings::exports::airsl::wasm::{extended, sandbox};

@@ -58,6 +58,33 @@ pub fn new_array(lua: &Lua) -> mlua::Result<Table> {
     Ok(array)
 }
 
+/// A table with each text under its position, and under its name if it has one.
+///
+/// One protected call fills it, where mlua would make one for each entry.
+pub fn table_of_texts<'a>(
+    lua: &Lua,
+    mut entries: impl Iterator<Item = (usize, Option<&'a str>, &'a str)>,
+) -> mlua::Result<Table> {
+    // SAFETY: the call is protected, pushes at most four values, and owns nothing.
+    unsafe {
+        lua.exec_raw((), |state| {
+            let push = |text: &str| ffi::lua_pushlstring(state, text.as_ptr().cast(), text.len());
+            ffi::lua_newtable(state);
+            for (position, name, text) in &mut entries {
+                push(text);
+                ffi::lua_pushvalue(state, 2);
+                ffi::lua_rawseti(state, 1, position as i64);
+                if let Some(name) = name {
+                    push(name);
+                    ffi::lua_pushvalue(state, 2);
+                    ffi::lua_rawset(state, 1);
+                }
+                ffi::lua_settop(state, 1);
+            }
+        })
+    }
+}
+
 /// The bytes of the string at `index`, valid for as long as that string is reachable.
 pub unsafe fn string_at<'a>(state: *mut lua_State, index: c_int) -> &'a [u8] {
     let mut length = 0;

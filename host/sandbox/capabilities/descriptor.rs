@@ -79,14 +79,17 @@ pub(super) async fn read(
     Ok(read.map(|_| bytes))
 }
 
-/// The caller charges for taking the bytes from the guest.
+/// The fuel for writing this many bytes, besides taking them from the guest.
+pub(super) fn write_price(bytes: usize) -> u64 {
+    per(2 * SYSTEM_CALL, bytes.div_ceil(PIPE_BYTES)) + per(DELIVERED_BYTE, bytes)
+}
+
+/// The caller charges [`write_price`].
 pub(super) async fn write(
     gate: &Gate,
     fd: BorrowedFd<'_>,
     mut bytes: &[u8],
 ) -> Result<io::Result<()>, Stop> {
-    let pieces = bytes.len().div_ceil(PIPE_BYTES);
-    gate.charge(per(2 * SYSTEM_CALL, pieces) + per(DELIVERED_BYTE, bytes.len()))?;
     // With nothing that could end a wait, asking first would only double the system calls.
     if !can_be_interrupted(gate) {
         bytes = &bytes[rustix::io::write(fd, bytes).unwrap_or(0)..];

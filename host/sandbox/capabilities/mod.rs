@@ -2,7 +2,9 @@
 //! and reaches the outside only with a permit from the gate.
 
 mod access;
+pub(super) mod batches;
 mod descriptor;
+mod digests;
 mod embedder;
 pub(super) mod files;
 mod http;

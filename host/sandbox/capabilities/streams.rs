@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::io;
 use std::os::fd::BorrowedFd;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use super::descriptor;
@@ -32,6 +33,8 @@ impl Stream {
 pub(crate) struct StandardStreams {
     pub(super) gate: Arc<Gate>,
     captured: Mutex<Captured>,
+    /// Whether the latest write to it has.
+    stdout_has_failed: AtomicBool,
 }
 
 #[derive(Default)]
@@ -46,6 +49,7 @@ impl StandardStreams {
         Self {
             gate,
             captured: Mutex::default(),
+            stdout_has_failed: AtomicBool::new(false),
         }
     }
 
@@ -76,6 +80,10 @@ impl StandardStreams {
         self.are_inherited() && rustix::termios::isatty(stream.descriptor())
     }
 
+    pub fn stdout_has_failed(&self) -> bool {
+        self.stdout_has_failed.load(Ordering::Relaxed)
+    }
+
     /// Up to `most` bytes of stdin; none at its end.
     pub async fn read(&self, most: usize) -> Result<io::Result<Vec<u8>>, Stop> {
         if !self.is_open(Stream::Stdin) {
@@ -93,7 +101,30 @@ impl StandardStreams {
 
     /// Delivers as much as the output limit allows, and stops the run if that is not all.
     pub async fn write(&self, stream: Stream, bytes: &[u8]) -> Result<io::Result<()>, Stop> {
-        self.gate.charge(per(BYTE, bytes.len()))?;
+        self.gate.charge(self.write_price(bytes))?;
+        self.send(stream, bytes).await
+    }
+
+    /// As [`write`](Self::write), for bytes that the script has written already, with fuel to spare.
+    pub async fn write_then_charge(
+        &self,
+        stream: Stream,
+        bytes: &[u8],
+    ) -> Result<io::Result<()>, Stop> {
+        let price = self.write_price(bytes);
+        let written = self.send(stream, bytes).await?;
+        self.gate.charge(price).map(|()| written)
+    }
+
+    fn write_price(&self, bytes: &[u8]) -> u64 {
+        let delivered = || self.gate.meter().output_left().min(bytes.len() as u64) as usize;
+        let delivery = self
+            .are_inherited()
+            .then(|| descriptor::write_price(delivered()));
+        per(BYTE, bytes.len()) + delivery.unwrap_or(0)
+    }
+
+    async fn send(&self, stream: Stream, bytes: &[u8]) -> Result<io::Result<()>, Stop> {
         if !self.is_open(stream) {
             return Ok(Err(withheld()));
         }
@@ -105,6 +136,10 @@ impl StandardStreams {
             self.capture(stream, allowed)?;
             self.show_watcher(stream, allowed)
         };
+        if stream == Stream::Stdout {
+            self.stdout_has_failed
+                .store(written.is_err(), Ordering::Relaxed);
+        }
         if allowed.len() < bytes.len() {
             return Err(self.gate.meter().stop(Stop::Output));
         }

@@ -51,7 +51,7 @@ pub fn rewrite(wasm: &[u8]) -> Result<Module> {
 }
 
 /// The functions that an indirect call can reach.
-fn in_tables(module: &Module) -> Result<HashSet<FunctionId>> {
+pub fn in_tables(module: &Module) -> Result<HashSet<FunctionId>> {
     let is_shared = |table: &Table| {
         table.import.is_some() || module.exports.get_exported_table(table.id()).is_some()
     };
@@ -116,7 +116,7 @@ impl Throwers {
     }
 }
 
-fn blocks(function: &LocalFunction) -> Vec<InstrSeqId> {
+pub fn blocks(function: &LocalFunction) -> Vec<InstrSeqId> {
     let mut found = vec![function.entry_block()];
     let mut next = 0;
     while let Some(&block) = found.get(next) {

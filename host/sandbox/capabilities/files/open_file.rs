@@ -103,6 +103,7 @@ impl OpenFile {
     pub async fn write(&self, gate: &Gate, bytes: &[u8]) -> Result<(), Fault> {
         gate.meter().take_disk(bytes.len() as u64)?;
         if !self.metadata.is_file() {
+            gate.charge(descriptor::write_price(bytes.len()))?;
             return descriptor::write(gate, self.file.as_fd(), bytes)
                 .await?
                 .map_err(|cause| self.fault(&cause));

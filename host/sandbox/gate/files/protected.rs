@@ -64,12 +64,8 @@ impl Gate {
     fn fixed_routes(&self) -> impl Iterator<Item = &Route> {
         // Not only this runtime's cache: a later run may have other settings, or another environment.
         let caches = self.rules().code_caches.get_or_init(|| {
-            let own = self
-                .blueprint
-                .runtime
-                .cache_directory()
-                .map(Path::to_path_buf);
-            let directories = own.into_iter().chain(code_cache::usual_directories());
+            let own = self.blueprint.runtime.cache_directories().iter().cloned();
+            let directories = own.chain(code_cache::usual_directories());
             directories.filter_map(|path| Route::of(&path)).collect()
         });
         self.rules().added.protected.iter().chain(caches)

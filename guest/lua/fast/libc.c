@@ -1,6 +1,6 @@
 /*
-** Quicker stand-ins for the libc functions that Lua leans on. wasi-libc's go a byte at a time
-** through calls, and do floating-point conversion in software 128-bit arithmetic.
+** Quicker stand-ins for the libc functions that Lua leans on. wasi-libc's go a byte at a time,
+** through calls.
 */
 
 #include <wasm_simd128.h>
@@ -23,27 +23,6 @@ static inline int ascii_upper(int c) { return islower(c) ? c & ~32 : c; }
 #define isalnum ascii_alnum
 #define tolower ascii_lower
 #define toupper ascii_upper
-#define strcoll strcmp
-
-/* For Lua's patterns: the classes that each character is in, and the class that each letter names. */
-static uint16_t classes_of[256], class_named[256];
-
-static __attribute__((constructor)) void fill_classes(void) {
-  for (int c = 0; c < 256; c++) {
-    int member[] = {isalpha(c), iscntrl(c), isdigit(c), isgraph(c), islower(c), ispunct(c),
-                    isspace(c), isupper(c), isalnum(c), isxdigit(c), c == 0};
-    for (int n = 0; n < 11; n++) {
-      int letter = "acdglpsuwxz"[n];
-      classes_of[c] |= (member[n] != 0) << n;
-      class_named[letter] = class_named[toupper(letter)] = 1 << n;
-    }
-  }
-}
-
-static inline int in_class(int c, int letter) {
-  if (!class_named[letter]) return c == letter;
-  return ((classes_of[c] & class_named[letter]) != 0) == islower(letter);
-}
 
 /* With a constant set, as all of Lua's are, the compiler turns this test into a bit mask. */
 static inline __attribute__((always_inline)) size_t span(const char *text, const char *set, int inside) {
@@ -110,42 +89,3 @@ void *memchr(const void *bytes, int wanted, size_t size) {
   }
   return NULL;
 }
-
-/* From src/libc/numbers.rs. */
-int airsl_format_float(char *buffer, size_t size, double value, int precision, int conversion);
-double airsl_parse_float(const char *text, char **end);
-
-static int format_integer(char *buffer, size_t size, const char *format, long long value) {
-  if (strcmp(format, "%lld") != 0) return snprintf(buffer, size, format, value);
-  char digits[21], *first = digits + sizeof digits;
-  unsigned long long rest = value < 0 ? 0 - (unsigned long long)value : (unsigned long long)value;
-  *--first = '\0';
-  do *--first = '0' + rest % 10; while (rest /= 10);
-  if (value < 0) *--first = '-';
-  memcpy(buffer, first, digits + sizeof digits - first);
-  return digits + sizeof digits - first - 1;
-}
-
-/* Takes `%[width][.precision]` and `e`, `f` or `g`; flags and other forms go to libc. */
-static int format_float(char *buffer, size_t size, const char *format, double value) {
-  const char *at = format + 1;
-  int width = 0, precision = 6;
-  if (*at != '0')
-    while (isdigit(*at)) width = width * 10 + *at++ - '0';
-  if (*at == '.')
-    for (precision = 0, at++; isdigit(*at);) precision = precision * 10 + *at++ - '0';
-  if (*at < 'e' || *at > 'g' || at[1] || !isfinite(value)) return snprintf(buffer, size, format, value);
-  int length = airsl_format_float(buffer, size, value, precision, *at);
-  if (length >= width) return length;
-  memmove(buffer + width - length, buffer, length + 1);
-  memset(buffer, ' ', width - length);
-  return width;
-}
-
-#undef l_sprintf
-#undef lua_str2number
-#undef lua_strx2number
-#define l_sprintf(buffer, size, format, value) \
-  _Generic((value), long long: format_integer, double: format_float, default: snprintf)(buffer, size, format, value)
-#define lua_str2number airsl_parse_float
-#define lua_strx2number strtod
