@@ -62,9 +62,9 @@ pub use self::extension::{
     Manifest, ManifestApprover, Negotiation, Requested, Verdict,
 };
 pub use self::policy::{
-    Access, ChildEnvironment, GrantSet, HostPattern, KvGrant, LanguageSurface, LoadedPolicy,
-    LuaFeature, Policy, PolicyLearner, PolicyLoader, PolicyReview, PolicyWarning, SecretHeader,
-    SecretSource, ServiceLimits, Setting, TenantDirectory, ToolPattern, units,
+    Access, Attempt, ChildEnvironment, GrantSet, HostPattern, KvGrant, LanguageSurface,
+    LoadedPolicy, LuaFeature, Policy, PolicyLearner, PolicyLoader, PolicyReview, PolicyWarning,
+    SecretHeader, SecretSource, ServiceLimits, Setting, TenantDirectory, ToolPattern, units,
 };
 pub use self::sandbox::{
     FuelAccount, FuelGauge, HostContext, HostResult, OutputStream, Profile, Run, Runtime,

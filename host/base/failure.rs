@@ -1,10 +1,14 @@
 //! How a script fails, as data: what it raised, what it was refused, and which limit stopped it.
 
 use std::fmt;
+use std::iter::successors;
 
 use super::frame::without_script;
 use super::text::{continued, printable};
 use super::{Frame, Value, advice, split_position};
+
+/// Lua nests no more coroutines than this, and each adds one position to a message.
+const MAX_POSITIONS: usize = 200;
 
 /// A Lua error. Its `Display` is safe for a terminal; its fields are as the script gave them.
 #[derive(Clone, Debug)]
@@ -57,12 +61,20 @@ impl ScriptError {
             let parsed = self.traceback.lines().filter_map(Frame::parse);
             parsed.filter_map(|frame| Some((frame.file, frame.line?)))
         };
-        // `error(message, 2)` blames a caller, and the message then starts with that frame.
-        let blamed = stated.and_then(|(name, line, _)| {
-            frames()
-                .find(|(file, at)| *at == line && file.ends_with(name.trim_start_matches("...")))
-        });
-        blamed.or_else(|| frames().next())
+        let script_called = |name: &str| {
+            // Lua shortens a long name to `...` and its end.
+            let end = name.strip_prefix("...");
+            let is_meant =
+                |file: &String| file == name || end.is_some_and(|end| file.ends_with(end));
+            let on_stack = frames().map(|(file, _)| file).find(is_meant);
+            on_stack.or_else(|| name.ends_with(".lua").then(|| name.to_owned()))
+        };
+        // The message knows better than the stack. `error(message, 2)` starts it with a caller's
+        // position, and an error that leaves a coroutine gains one in front of its own.
+        let blamed = successors(stated, |(_, _, rest)| split_position(rest))
+            .take(MAX_POSITIONS)
+            .map_while(|(name, line, _)| Some((script_called(name)?, line)));
+        blamed.last().or_else(|| frames().next())
     }
 
     pub(super) fn hide(&mut self, script: &str) {

@@ -1,11 +1,14 @@
 //! `airsl-wasm replay`, and the flags of `run` that make a run repeatable.
 
+use std::ffi::OsStr;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use airsl_wasm::replay::{Determinism, Recorder, Recording};
-use airsl_wasm::{Engine, EngineBuilder, Policy, Script, Streams};
+use airsl_wasm::{Engine, EngineBuilder, Policy, Script, Streams, printable};
+use clap::builder::TypedValueParser;
+use clap::error::ErrorKind;
 
 use crate::accounting::{self, Accounting};
 use crate::terminal::{Failure, Finished};
@@ -19,18 +22,43 @@ pub struct Args {
     /// A file that `run --record` wrote
     #[arg(value_name = "FILE")]
     recording: PathBuf,
-    /// Run this in place of the recorded script, to see where it behaves differently
+    /// Run this in place of the recorded script, on the recorded input; its output may differ
     #[arg(long, value_name = "FILE")]
     script: Option<PathBuf>,
     #[command(flatten)]
     accounting: accounting::Flags,
 }
 
-/// A replay uses no authority to audit, and profiling would change its fuel.
 fn withdraw_unusable(flag: clap::Arg) -> clap::Arg {
-    match flag.get_id().as_str() {
-        "audit" | "profile" => flag.hide(true).conflicts_with("recording"),
-        _ => flag,
+    let why = match flag.get_id().as_str() {
+        "audit" => "a replay uses no authority, so there is nothing to audit",
+        "profile" => "profiling burns fuel, so the run would no longer be the recorded one",
+        _ => return flag,
+    };
+    flag.hide(true).value_parser(Unusable(why))
+}
+
+/// Refuses a flag of `run` that a replay has no use for, and says why.
+#[derive(Clone)]
+struct Unusable(&'static str);
+
+impl TypedValueParser for Unusable {
+    type Value = PathBuf;
+
+    fn parse_ref(
+        &self,
+        _: &clap::Command,
+        flag: Option<&clap::Arg>,
+        _: &OsStr,
+    ) -> Result<PathBuf, clap::Error> {
+        let (name, why) = (
+            flag.and_then(clap::Arg::get_long).unwrap_or_default(),
+            self.0,
+        );
+        Err(clap::Error::raw(
+            ErrorKind::ArgumentConflict,
+            format!("--{name} cannot be used with `replay`: {why}. Give the flag to `run`.\n"),
+        ))
     }
 }
 
@@ -48,6 +76,9 @@ pub fn main(args: &Args) -> Finished {
         )?;
     }
     replay.write_output(io::stdout(), io::stderr())?;
+    for change in &replay.changed_effects {
+        writeln!(io::stderr(), "airsl: note: {}", printable(change))?;
+    }
 
     let usage = replay.runs.last().map(|run| run.usage.clone());
     let error = replay.runs.drain(..).rev().find_map(|run| run.result.err());

@@ -2,6 +2,7 @@
 
 mod access;
 mod amount;
+mod attempt;
 mod compare;
 pub(crate) mod document;
 mod features;
@@ -28,6 +29,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub use self::access::Access;
+pub use self::attempt::Attempt;
 pub use self::features::LuaFeature;
 pub use self::grants::{GrantSet, KvGrant};
 pub use self::hosts::HostPattern;

@@ -18,6 +18,7 @@
 //! # Ok::<(), airsl_wasm::Error>(())
 //! ```
 
+mod edits;
 mod file;
 mod format;
 mod player;

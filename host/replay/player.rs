@@ -3,7 +3,9 @@
 use std::fmt::Display;
 use std::sync::{Arc, Mutex};
 
+use super::edits::Edits;
 use super::format::{Ending, Entry, Halt, Step};
+use super::recorder::{ENTRY_BYTES, MAX_BYTES};
 use super::{Divergence, Recording};
 use crate::base::{Result, Values, lock};
 use crate::sandbox::journal::{Journal, Question, Track, Written};
@@ -15,6 +17,8 @@ pub(super) struct Player {
     pub(super) recording: Recording,
     /// Whether the interpreter and the script are the recorded ones, so that fuel must match too.
     pub(super) exact: bool,
+    /// Whether another script has taken the recorded one's place.
+    pub(super) is_edited: bool,
     pub(super) progress: Mutex<Progress>,
 }
 
@@ -24,6 +28,9 @@ pub(super) struct Progress {
     pub next: usize,
     pub output: Vec<Written>,
     pub divergence: Option<Divergence>,
+    pub edits: Edits,
+    /// About what an edited script's calls take up in memory, which no recording bounds.
+    edited_bytes: usize,
 }
 
 impl Progress {
@@ -96,15 +103,82 @@ impl Track for Arc<Player> {
 impl Player {
     fn answer(&self, gate: &Gate, question: &Question) -> Result<Vec<u8>, Stop> {
         let mut progress = lock(&self.progress);
+        if self.is_edited && question.brings_nothing_in() && progress.divergence.is_none() {
+            return self.answer_freely(gate, &mut progress, question);
+        }
+        self.pass_gap(&mut progress);
+        let fuel = gate.meter().fuel();
+        let step = self.matching(&mut progress, question, fuel);
+        let step = step.map_err(|stop| gate.meter().stop(stop))?;
+        progress.next += 1;
+        Self::repeat(gate, &mut progress, question, step)
+    }
+
+    /// Answers an edited script's call that brings nothing in, whether or not it was recorded.
+    fn answer_freely(
+        &self,
+        gate: &Gate,
+        progress: &mut Progress,
+        question: &Question,
+    ) -> Result<Vec<u8>, Stop> {
+        let entries = &self.recording.entries;
+        progress.edits.enter_gap(entries, &mut progress.next);
+        let partner = progress.edits.pair(entries, question);
+        let (written, bytes) = match (question, partner) {
+            (Question::Write(written), _) => (Some(written), written.bytes.len()),
+            // A write that was refused then would be refused now, whatever its data.
+            (_, Some(step)) => return Self::repeat(gate, progress, question, step),
+            (_, None) => (None, 0),
+        };
         let mut meter = gate.meter();
-        let step = self
-            .matching(&mut progress, question, meter.fuel())
-            .map_err(|stop| meter.stop(stop))?;
+        progress.edited_bytes += ENTRY_BYTES + bytes;
+        if progress.edited_bytes > MAX_BYTES {
+            let limit = MAX_BYTES >> 20;
+            let reason = format!("the edited script's output would be larger than {limit} MiB");
+            return Err(meter.stop(Stop::Broken(reason)));
+        }
+        let same = partner.filter(|step| step.question.is_same_as(question));
+        match same {
+            // The same write costs what it did, so that a fuel limit is met where it was.
+            Some(step) => {
+                meter.host_calls += 1;
+                meter.charge(step.cost.fuel)?;
+            }
+            None => meter.host_call(0)?,
+        }
+        if let Some(written) = written {
+            let counted = meter.take_output(bytes);
+            let kept = Written::new(written.to_stderr, &written.bytes[..counted]);
+            progress.output.push(kept);
+            if counted < bytes {
+                return Err(meter.stop(Stop::Output));
+            }
+        }
+        let recorded = same.and_then(|step| step.answer.as_ref().ok());
+        Ok(recorded.map_or_else(|| question.success(), |answer| answer.to_vec()))
+    }
+
+    /// Passes over the recorded calls that an edited script is free to leave out.
+    fn pass_gap(&self, progress: &mut Progress) {
+        if self.is_edited && progress.divergence.is_none() {
+            let entries = &self.recording.entries;
+            progress.edits.enter_gap(entries, &mut progress.next);
+            progress.edits.leave_gap(entries);
+        }
+    }
+
+    /// Gives the answer of `step`, and counts what it cost.
+    fn repeat(
+        gate: &Gate,
+        progress: &mut Progress,
+        question: &Question,
+        step: &Step,
+    ) -> Result<Vec<u8>, Stop> {
+        let mut meter = gate.meter();
         let answer = match &step.answer {
             Ok(bytes) => Ok(bytes.to_vec()),
             Err(halt) => Err(halt.clone().into()),
         };
-        progress.next += 1;
         progress.output.extend_from_slice(&step.relayed);
         let counted = meter.take_output(step.cost.output_bytes as usize);
         // The output limit cuts a write short. Any other stop comes before it is made.
@@ -137,6 +211,10 @@ impl Player {
                         format!("did so at {fuel} fuel"),
                     ));
                 }
+                if progress.edits.has_outdated(question) {
+                    let why = "did so after changing it, so the recorded answer no longer holds";
+                    return Err(progress.diverge(question, why));
+                }
                 Ok(step)
             }
             Some(Entry::End(Ending {
@@ -152,6 +230,7 @@ impl Player {
 
     fn compare(&self, replayed: &Ending) {
         let mut progress = lock(&self.progress);
+        self.pass_gap(&mut progress);
         let entry = self.recording.entries.get(progress.next);
         let Some(Entry::End(recorded)) = entry else {
             progress.diverge(describe(entry), replayed);

@@ -15,7 +15,7 @@ use crate::sandbox::{Blueprint, Gate, Run, Stop, options, settings};
 /// The notes are held in the host's memory, which no limit of the script's covers.
 pub(super) const MAX_BYTES: usize = 256 << 20;
 /// At least what an entry takes besides its data.
-const ENTRY_BYTES: usize = 512;
+pub(super) const ENTRY_BYTES: usize = 512;
 
 /// Keeps what one [`Engine`](crate::Engine) or [`Plugin`](crate::Plugin) receives from outside.
 ///

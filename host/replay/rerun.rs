@@ -21,6 +21,9 @@ pub struct Replay {
     pub runs: Vec<Run<()>>,
     /// The first difference from the recorded run.
     pub divergence: Option<Divergence>,
+    /// Up to 20 ways in which an edited script would have changed files, the store or variables
+    /// differently, in words. None of these is a divergence.
+    pub changed_effects: Vec<String>,
     output: Vec<Written>,
 }
 
@@ -95,7 +98,8 @@ impl Recording {
 
     /// As [`replay`](Self::replay), with the source of `script` in place of the first script's.
     ///
-    /// This shows whether an edit changes what the script does. Fuel is not compared.
+    /// The script must ask for the same input in the same order, and end in the same way. Its output
+    /// and its other calls that bring nothing in are free to change, and fuel is not compared.
     pub fn replay_edited(&self, script: &Script) -> Result<Replay> {
         self.play(Some(script))
     }
@@ -104,6 +108,7 @@ impl Recording {
         let player = Arc::new(Player {
             recording: self.clone(),
             exact: self.is_from_this_build() && edited.is_none(),
+            is_edited: edited.is_some(),
             progress: Mutex::default(),
         });
         let runs = reactor::block_on(Stage::new(&player, edited)?.play())?;
@@ -111,6 +116,7 @@ impl Recording {
         Ok(Replay {
             runs,
             divergence: progress.divergence,
+            changed_effects: progress.edits.changes,
             output: progress.output,
         })
     }

@@ -7,7 +7,7 @@ use mlua::{Function, IntoLuaMulti, Lua, LuaString, MultiValue, Nil, Table, Value
 
 use super::{features, require};
 use crate::failure::{Raise, error};
-use crate::platform::modules;
+use crate::platform::{Failure, modules};
 use crate::state::{ROOT_TABLE, settings, state};
 use crate::{libc, libraries};
 
@@ -137,6 +137,9 @@ fn search_host(lua: &Lua, name: LuaString) -> mlua::Result<MultiValue> {
     let name = name.to_string_lossy();
     match modules::resolve(&name) {
         Ok(identity) => (require::compile(lua, &name, &identity)?, identity).into_lua_multi(lua),
+        // Lua lists a searcher's words among the places that it tried. With a search path, its
+        // own searcher has the next turn, and reports a refusal itself.
+        Err(Failure::Denied(reason)) if !features().search_path => reason.into_lua_multi(lua),
         Err(_) => Ok(MultiValue::new()),
     }
 }

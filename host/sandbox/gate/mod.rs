@@ -6,6 +6,7 @@
 //! not compile. Each file here holds the needs, the rules and the permits of one kind of authority.
 
 mod access;
+mod attempts;
 mod call;
 mod fault;
 pub(super) mod files;

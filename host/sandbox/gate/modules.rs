@@ -8,7 +8,7 @@ use super::need::{Denial, Need, Passed};
 use super::search_path::in_template;
 use super::{Fault, Gate};
 use crate::base::advice;
-use crate::policy::Access;
+use crate::policy::{Access, LanguageSurface};
 use crate::sandbox::Script;
 
 const OPERATION: &str = "require";
@@ -24,6 +24,8 @@ pub(crate) enum Module<'a> {
 pub(crate) struct ModuleFile<'a> {
     name: &'a str,
     root: RealPath,
+    /// Whether the root is a library, and not the script's directory.
+    is_in_library: bool,
     path: RealPath,
 }
 
@@ -35,14 +37,18 @@ impl<'g> Need<'g> for ModuleFile<'_> {
     }
 
     fn denial(&self, gate: &Gate) -> Option<Denial> {
-        let Self { name, root, path } = self;
-        if path.0.starts_with(&root.0) {
-            return gate.hidden_denial(&path.0);
+        let (name, root, path) = (self.name, &self.root, &self.path.0);
+        if path.starts_with(&root.0) || (self.is_in_library && gate.is_library_source(path)) {
+            return gate.hidden_denial(path);
         }
-        Some(Denial::outright(format!(
-            "module `{name}` resolves outside the script directory `{}`",
-            root.text()
-        )))
+        let root = root.text();
+        Some(Denial::outright(match self.is_in_library {
+            true => format!(
+                "module `{name}` is a symlink that leads out of the library directory `{root}`{}",
+                link_hint()
+            ),
+            false => format!("module `{name}` resolves outside the script directory `{root}`"),
+        }))
     }
 
     fn into_permit(self, gate: &'g Gate, passed: Passed) -> Result<Self::Permit, Fault> {
@@ -79,7 +85,8 @@ impl Gate {
         self.check_access(Access::Require)?;
         let libraries = added.libraries.iter().map(|library| library.real.as_path());
         let (stem, mut searched) = (name.replace('.', "/"), Vec::new());
-        for root in script_root.into_iter().chain(libraries) {
+        let own = script_root.map(|root| (root, false));
+        for (root, is_in_library) in own.into_iter().chain(libraries.map(|root| (root, true))) {
             let root = self.follow(root)?;
             // `package.path` has the others, and the script may have taken them out.
             if self.blueprint.policy.has_search_path() && in_template(&root.0).is_some() {
@@ -88,7 +95,12 @@ impl Gate {
             for candidate in [format!("{stem}.lua"), format!("{stem}/init.lua")] {
                 let path = self.follow(root.0.join(candidate))?;
                 if path.0.is_file() {
-                    return Ok(Module::File(ModuleFile { name, root, path }));
+                    return Ok(Module::File(ModuleFile {
+                        name,
+                        root,
+                        is_in_library,
+                        path,
+                    }));
                 }
             }
             searched.push(format!(" under `{}`", root.text()));
@@ -97,10 +109,27 @@ impl Gate {
             searched.join(" or"),
             advice::hint("add a directory with", "library"),
         );
+        let is_minimal = self.blueprint.policy.language() == LanguageSurface::Minimal;
+        let unsearched = match is_minimal && !self.blueprint.policy.is_sealed() {
+            true => "; the minimal language does not look in the script's own directory",
+            false => "",
+        };
         Err(Fault::invalid(format!(
-            "module `{name}` not found{searched}{hint}"
+            "module `{name}` not found{searched}{unsearched}{hint}"
         )))
     }
+
+    /// One library may link to another's modules, as the directories of Debian's packages do.
+    fn is_library_source(&self, real: &Path) -> bool {
+        let libraries = &self.rules().added.libraries;
+        real.extension().is_some_and(|kind| kind == "lua")
+            && (libraries.iter()).any(|library| real.starts_with(&library.real))
+    }
+}
+
+/// What to do about a module that is a symlink to a place where modules are not taken from.
+pub(super) fn link_hint() -> String {
+    advice::hint("add the directory that it leads to with", "library")
 }
 
 fn check_name(name: &str) -> Result<(), Fault> {

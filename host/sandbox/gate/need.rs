@@ -76,6 +76,16 @@ impl Denial {
             grant: None,
         }
     }
+
+    /// Puts `cause` in front of the reason.
+    pub(super) fn after(mut self, cause: &str) -> Self {
+        self.reason.insert_str(0, cause);
+        self
+    }
+
+    pub(super) fn into_reason(self) -> String {
+        self.reason
+    }
 }
 
 impl Gate {

@@ -1,11 +1,12 @@
 //! Where Lua's own `require` may read: any `.lua` file under a module root, by its path.
 
 use std::borrow::Cow;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use rustix::io::Errno;
 
 use super::files::{Read, Readable, RealPath};
+use super::modules::link_hint;
 use super::need::{Denial, Need, Passed};
 use super::{Fault, Gate};
 use crate::policy::Access;
@@ -27,6 +28,28 @@ impl<'g> Need<'g> for Source {
 
     fn into_permit(self, gate: &'g Gate, passed: Passed) -> Result<Self::Permit, Fault> {
         Ok(Readable::new(gate, self.0, passed))
+    }
+}
+
+/// Reading a module that a symlink has taken out of the roots. That takes a read grant.
+struct Linked<'a>(&'a str, Read);
+
+impl<'g> Need<'g> for Linked<'_> {
+    type Permit = Readable<'g>;
+
+    fn target(&self) -> Cow<'_, str> {
+        self.1.target()
+    }
+
+    fn denial(&self, gate: &Gate) -> Option<Denial> {
+        let (spelt, hint) = (self.0, link_hint());
+        Some(self.1.denial(gate)?.after(&format!(
+            "`{spelt}` is reached through a symlink that leads out of the module directories{hint}, and "
+        )))
+    }
+
+    fn into_permit(self, gate: &'g Gate, passed: Passed) -> Result<Self::Permit, Fault> {
+        self.1.into_permit(gate, passed)
     }
 }
 
@@ -61,9 +84,16 @@ impl Gate {
         path: &str,
         script_root: Option<&Path>,
     ) -> Result<Readable<'_>, Fault> {
-        match self.source(path, script_root)? {
-            Some(source) => self.permit("require", source),
-            None => self.permit("fs.read", Read(self.resolve(path)?)),
+        if let Some(source) = self.source(path, script_root)? {
+            return self.permit("require", source);
+        }
+        let (read, spelt) = (Read(self.resolve(path)?), Path::new(path));
+        let is_plain = spelt.extension().is_some_and(|kind| kind == "lua")
+            && !spelt.components().any(|part| part == Component::ParentDir);
+        let is_left = |root: &PathBuf| spelt.starts_with(root) && !read.0.0.starts_with(root);
+        match is_plain && self.searched_roots(script_root)?.iter().any(is_left) {
+            true => self.permit("fs.read", Linked(path, read)),
+            false => self.permit("fs.read", read),
         }
     }
 

@@ -1,6 +1,7 @@
 //! Where recording and replay attach. Every answer from outside passes `HostCall::answer` in the
 //! gate, which shows it to the instance's [`Track`], or takes it from there.
 
+mod effects;
 mod forms;
 mod question;
 

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use sha2::{Digest, Sha256};
 
+use super::effects::is_exclusive_write;
 use crate::sandbox::Gate;
 
 const MAX_SHOWN_BYTES: usize = 200;
@@ -16,9 +17,12 @@ const MAX_SHOWN_BYTES: usize = 200;
 pub(crate) enum Question {
     Call {
         function: String,
-        /// For messages only.
+        /// For messages, and for pairing the calls of an edited script.
         subject: String,
         arguments: ByteBuf,
+        /// Not stored: only a call that is being made needs it.
+        #[serde(skip)]
+        is_exclusive_write: bool,
     },
     Write(Written),
 }
@@ -60,10 +64,12 @@ pub(crate) fn shortened(text: &str) -> &str {
 impl Question {
     /// Arguments are kept as a digest: they came from the script, and a replay makes them again.
     pub fn call(function: &str, arguments: &impl Serialize) -> Self {
+        let arguments = encode(arguments);
         Self::Call {
             function: function.into(),
             subject: String::new(),
-            arguments: digest(&encode(arguments)),
+            arguments: digest(&arguments),
+            is_exclusive_write: is_exclusive_write(function, &arguments),
         }
     }
 

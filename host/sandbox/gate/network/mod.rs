@@ -37,6 +37,11 @@ fn is_granted(grants: &GrantSet, wanted: &HostPattern) -> bool {
     grants.is_unrestricted() || grants.hosts().any(|granted| granted.covers(wanted))
 }
 
+/// Whether only some methods or paths of the destination's host are granted.
+fn is_narrowed(grants: &GrantSet, to: &Destination) -> bool {
+    !is_granted(grants, &to.origin) && grants.hosts().any(|part| part.covers_origin(&to.origin))
+}
+
 /// The address rule: a granted name may lead to a public address, or to one that is granted itself.
 fn may_connect(grants: &GrantSet, request: &HostPattern, address: IpAddr) -> bool {
     is_public(address) || is_granted(grants, &request.at_address(address))
@@ -101,9 +106,7 @@ struct Asked<'a>(&'a HostPattern, Option<&'a str>);
 
 impl<'a> Asked<'a> {
     fn new(grants: &GrantSet, to: &'a Destination) -> Self {
-        let is_narrowed = !is_granted(grants, &to.origin)
-            && grants.hosts().any(|part| part.covers_origin(&to.origin));
-        match is_narrowed {
+        match is_narrowed(grants, to) {
             true => Self(&to.request, to.doubt.as_deref()),
             false => Self(&to.origin, None),
         }
@@ -183,6 +186,16 @@ impl Gate {
             addresses,
             has_proxy: self.has_proxy(),
         })
+    }
+
+    /// The first judgement of [`permit_request`](Self::permit_request), which needs no look-up.
+    ///
+    /// With no `method`, the URL stands for any request to its host and port.
+    pub(super) fn request_denial(&self, method: Option<&Method>, url: &Url) -> Option<Denial> {
+        let to = Destination::of(method.unwrap_or(&Method::GET), url, &HeaderMap::new()).ok()?;
+        let asked = Asked::new(self.grants(), &to);
+        let depends_on_the_rest = method.is_none() && is_narrowed(self.grants(), &to);
+        asked.denial(self).filter(|_| !depends_on_the_rest)
     }
 
     fn has_proxy(&self) -> bool {

@@ -1,5 +1,8 @@
 //! `airsl-wasm repl`.
 
+mod completion;
+mod runner;
+
 use std::io::{self, IsTerminal, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
@@ -7,9 +10,12 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use airsl_wasm::{Access, Call, CancelToken, Engine, Error, Script};
 use rustyline::error::ReadlineError;
-use rustyline::{Config, DefaultEditor};
+use rustyline::history::DefaultHistory;
+use rustyline::{CompletionType, Config};
 use signal_hook::consts::SIGINT;
 
+use self::completion::Names;
+use self::runner::{Runner, chunk};
 use crate::flags::{self, PolicyFlags};
 use crate::terminal::{Failure, Finished, say};
 use crate::{run, signals};
@@ -18,16 +24,6 @@ const HISTORY_ENTRIES: usize = 1000;
 /// Around an entry, these make it a function for the runner to call. It stays on line 1.
 const OPENING: &str = "arg.entry = function(...) ";
 const CLOSING: &str = "\nend";
-const RUNNER_NAME: &str = "(runner)";
-/// Loaded before any entry, so that it keeps Lua's own functions whatever an entry reassigns.
-const RUNNER: &str = "
-    local print, select = print, select
-    local function echo(...) if select('#', ...) > 0 then print(...) end end
-    return { run = function()
-      local entry = arg.entry
-      arg.entry = nil
-      echo(entry())
-    end }";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -37,6 +33,8 @@ pub struct Args {
     #[command(flatten)]
     policy: PolicyFlags,
 }
+
+type Editor<'a> = rustyline::Editor<Names<'a>, DefaultHistory>;
 
 /// What the lines typed so far amount to.
 enum Entry {
@@ -64,18 +62,19 @@ pub fn main(args: &Args) -> Finished {
     builder = history
         .iter()
         .fold(builder, |builder, file| builder.protect(file));
-    let engine = builder.build()?;
-    let mut has_runner = false;
+    let runner = Runner::new(builder.build()?);
+    let engine = &runner.engine;
 
-    let config = Config::builder().max_history_size(HISTORY_ENTRIES)?.build();
-    let mut editor = DefaultEditor::with_config(config)?;
+    let config = Config::builder().max_history_size(HISTORY_ENTRIES)?;
+    let mut editor = Editor::with_config(config.completion_type(CompletionType::List).build())?;
+    editor.set_helper(Some(Names(&runner)));
     let mut history = history.filter(|_| interactive);
     if let Some(file) = &history {
         // There is none on the first run.
         let _ = editor.load_history(file);
     }
     if interactive {
-        say("Lua 5.4 in airsl-wasm. Ctrl-C stops a line, Ctrl-D leaves.")?;
+        say("Lua 5.4 in airsl-wasm. Tab completes a name, Ctrl-C stops a line, Ctrl-D leaves.")?;
     }
     let running = Arc::new(Mutex::new(CancelToken::new()));
     let to_cancel = Arc::clone(&running);
@@ -101,10 +100,10 @@ pub fn main(args: &Args) -> Finished {
                 (text, unfinished) = (String::new(), None);
                 continue;
             }
-            Err(ReadlineError::Eof) => return leave(&engine, unfinished),
+            Err(ReadlineError::Eof) => return leave(engine, unfinished),
             Err(cause) => return Err(Failure::new(format!("cannot read a line: {cause}"))),
         }
-        let script = match parse(&engine, text.trim_start_matches('\u{feff}')) {
+        let script = match parse(engine, text.trim_start_matches('\u{feff}')) {
             Entry::Whole(script) => Ok(script),
             Entry::Invalid(error) => Err(error),
             Entry::Unfinished(error) => {
@@ -124,27 +123,12 @@ pub fn main(args: &Args) -> Finished {
             .lock()
             .unwrap_or_else(PoisonError::into_inner)
             .clone_from(&token);
-        if !has_runner {
-            let runner = chunk(RUNNER).with_name(RUNNER_NAME);
-            has_runner = engine.run(Call::load(&runner)).result.is_ok();
-        }
-        match script.and_then(|script| run_entry(&engine, &script, &token)) {
+        match script.and_then(|script| runner.run(&script, &token)) {
             Ok(()) => {}
             Err(exit @ Error::Exit(_)) => return Ok(run::conclude(Err(exit), false)),
-            Err(error) => has_runner &= complain(&engine, error)?,
+            Err(error) => complain(&runner, &error)?,
         }
     }
-}
-
-fn run_entry(engine: &Engine, entry: &Script, token: &CancelToken) -> airsl_wasm::Result<()> {
-    engine.eval(entry).result?;
-    let run = engine.run(Call::procedure("run", ()).with_cancel(token));
-    run.result
-        .map_err(|error| error.without_script(RUNNER_NAME))
-}
-
-fn chunk(source: &str) -> Script {
-    Script::from_source(source).with_name("repl").with_root(".")
 }
 
 /// Takes `text` as an expression if it is one, and otherwise as statements.
@@ -164,19 +148,19 @@ fn parse(engine: &Engine, text: &str) -> Entry {
     Entry::Whole(chunk(&[OPENING, body, CLOSING].concat()))
 }
 
-/// Reports an error, and says whether the Lua state has outlived it.
-fn complain(engine: &Engine, error: Error) -> Result<bool, Failure> {
+fn complain(runner: &Runner, error: &Error) -> Result<(), Failure> {
     Failure::new(error).report();
-    // A call on the same budget is refused exactly when the state was thrown away.
-    let probe = engine.run(Call::check(&chunk("")).with_same_budget());
-    let was_reset = matches!(probe.result, Err(Error::Config(_)));
-    if was_reset {
+    let why = run::why_no_require(runner.engine.policy(), true);
+    if let Some(note) = run::explain_missing_require(error, why) {
+        Failure::new(note).report();
+    }
+    if runner.was_reset() {
         writeln!(
             io::stderr(),
             "airsl: the Lua state was reset, so its globals are gone"
         )?;
     }
-    Ok(!was_reset)
+    Ok(())
 }
 
 fn leave(engine: &Engine, unfinished: Option<Error>) -> Finished {
@@ -194,7 +178,7 @@ fn history_file() -> Option<PathBuf> {
     Some(base.join("airsl-wasm/history"))
 }
 
-fn remember(editor: &mut DefaultEditor, file: &std::path::Path) -> rustyline::Result<()> {
+fn remember(editor: &mut Editor, file: &std::path::Path) -> rustyline::Result<()> {
     std::fs::DirBuilder::new()
         .recursive(true)
         .mode(0o700)

@@ -1,5 +1,7 @@
 //! What the commands print, and how they fail.
 
+pub mod excerpt;
+
 use std::fmt::Display;
 use std::io::{self, Write};
 use std::process::ExitCode;

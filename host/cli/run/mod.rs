@@ -1,10 +1,14 @@
 //! `airsl-wasm run`.
 
+mod fault;
+
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use airsl_wasm::{Call, CancelToken, Engine, Error, Outcome, ResourceLimits, Script, Usage};
 
+use self::fault::Origins;
+pub use self::fault::{explain_missing_require, why_no_require};
 use crate::accounting::{self, Accounting};
 use crate::flags::PolicyFlags;
 use crate::replay::{self, Repetition};
@@ -62,7 +66,15 @@ pub fn main(args: &Args) -> Finished {
         signals::end_children_too(&policy)?;
     }
     let tools = args.policy.tool_servers()?;
-    let started = args.script().and_then(|script| {
+    let script = args.script();
+    let script_file = script_file.filter(|path| *path != "-");
+    let directory = script_file.map(|file| Path::new(".").join(file).with_file_name(""));
+    let origins = Origins {
+        script: script.as_ref().ok().cloned(),
+        why_no_require: why_no_require(&policy, directory.is_some()),
+        roots: directory.into_iter().chain(args.lib.clone()).collect(),
+    };
+    let started = script.and_then(|script| {
         let builder = args
             .lib
             .iter()
@@ -81,8 +93,8 @@ pub fn main(args: &Args) -> Finished {
         Err(error) => (Err(error), Usage::none(Outcome::Error, limits)),
     };
     let (error, fail_open) = (result.as_ref().err().map(Error::report), args.fail_open);
-    let code = accounting::unless_stderr_stalls(&usage, move || conclude(result, fail_open))
-        .unwrap_or(ExitCode::FAILURE);
+    let tell = move || conclude_by(result, fail_open, |error| origins.report(&error));
+    let code = accounting::unless_stderr_stalls(&usage, tell).unwrap_or(ExitCode::FAILURE);
     let saved = if ran { repetition.close() } else { Ok(()) };
     accounting.close(&usage, error.as_ref())?;
     saved?;
@@ -134,17 +146,25 @@ fn execute(
 }
 
 pub fn conclude(result: airsl_wasm::Result<()>, fail_open: bool) -> ExitCode {
+    conclude_by(result, fail_open, |error| Failure::new(error).report())
+}
+
+fn conclude_by(
+    result: airsl_wasm::Result<()>,
+    fail_open: bool,
+    report: impl FnOnce(Error) -> ExitCode,
+) -> ExitCode {
     let error = match result {
         Ok(()) => return ExitCode::SUCCESS,
         Err(Error::Exit(code)) => return (code as u8).into(),
         Err(error) => error,
     };
     if !fail_open || matches!(error, Error::Cancelled(_)) {
-        return Failure::new(error).report();
+        return report(error);
     }
     let is_scripts_fault = error.exhausted_limit().is_none() && !matches!(error, Error::Sandbox(_));
     if !is_scripts_fault || std::env::var_os("AIRSL_DEBUG").is_some() {
-        Failure::new(error).report();
+        report(error);
     }
     ExitCode::SUCCESS
 }

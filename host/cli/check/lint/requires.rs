@@ -1,0 +1,75 @@
+//! The rule about a `require` that finds nothing.
+
+use std::path::PathBuf;
+
+use super::finding::{Finding, Rule};
+use super::project::{File, Project, Surroundings};
+use super::sandbox::{Module, Sandbox};
+use super::spelling::closest;
+use super::syntax::Call;
+
+/// `airsl-wasm test` supplies it.
+const TEST_MODULE: &str = "airsstack.test";
+
+pub fn judge(
+    call: &Call,
+    file: &File,
+    project: &Project,
+    around: &Surroundings,
+    sandbox: &Sandbox,
+) -> Option<Finding> {
+    let (name, span) = call.required()?;
+    let changes_the_search = [
+        "package.path".into(),
+        format!("package.preload.{name}"),
+        format!("package.loaded.{name}"),
+    ]
+    .iter()
+    .any(|name: &String| around.defines(name));
+    let is_supplied = name == TEST_MODULE || around.declares_module(name);
+    if call.is_protected || changes_the_search || is_supplied {
+        return None;
+    }
+    let mut first_problem = None;
+    for root in project.roots_of(file) {
+        match sandbox.module(root, name) {
+            Module::Missing(problem) => first_problem.get_or_insert(problem),
+            _ => return None,
+        };
+    }
+    let meant = similar(name, file.roots.iter().chain(&sandbox.libraries));
+    // A branch may be for a platform that has the module.
+    if call.is_conditional && meant.is_none() {
+        return None;
+    }
+    let help = match meant {
+        Some(meant) => format!("did you mean `{meant}`?"),
+        None => format!(
+            "name its directory with --lib or, if the host supplies it, declare it with --module {name}"
+        ),
+    };
+    Some(Finding::new(Rule::MissingModule, span, first_problem?).with_help(help))
+}
+
+/// A module whose name differs a little from `name`, in the last part.
+fn similar<'a>(name: &str, roots: impl Iterator<Item = &'a PathBuf>) -> Option<String> {
+    let (package, last) = name.split_at(name.rfind('.').map_or(0, |dot| dot + 1));
+    if package.starts_with('.') || package.contains('/') {
+        return None;
+    }
+    let directories = roots.filter_map(|root| root.join(package.replace('.', "/")).read_dir().ok());
+    let modules: Vec<String> = directories
+        .flatten()
+        .filter_map(|entry| {
+            let path = entry.ok()?.path();
+            let file = path.file_name()?.to_str()?;
+            let is_package = || path.join("init.lua").is_file();
+            let module = file
+                .strip_suffix(".lua")
+                .or_else(|| is_package().then_some(file));
+            module.map(Into::into)
+        })
+        .collect();
+    let meant = closest(last, modules.iter().map(String::as_str))?;
+    Some(format!("{package}{meant}"))
+}

@@ -1,0 +1,292 @@
+//! The walk's expressions.
+
+use std::sync::Arc;
+
+use full_moon::ast::{
+    self, BinOp, Expression, Field, FunctionArgs, Index, Prefix, Suffix, TableConstructor, UnOp,
+    Var,
+};
+use full_moon::tokenizer::{Symbol, TokenReference};
+
+use super::{ENVIRONMENT, MAX_PARTS, Walk, span_of};
+use crate::check::lint::finding::Span;
+use crate::check::lint::syntax::facts::{ANY, Call, Name, Shape, Value};
+use crate::check::lint::syntax::literal;
+
+const ROOT_TABLE: &str = "airsstack";
+
+/// A literal key, and where it is written.
+type Key = Option<(Arc<str>, Span)>;
+
+fn unplaced(shape: Shape) -> Value {
+    Value { shape, span: 0..0 }
+}
+
+fn is_nil(expression: &Expression) -> bool {
+    matches!(expression, Expression::Symbol(word) if word.is_symbol(Symbol::Nil))
+}
+
+fn joined(left: Value, right: &Value) -> Value {
+    let fits = |a: &str, b: &str| a.len() + b.len() <= literal::MAX_BYTES;
+    let (shape, end) = match (left.shape, &right.shape) {
+        (Shape::Text(a), Shape::Text(b)) if fits(&a, b) => {
+            (Shape::Text(format!("{a}{b}").into()), right.span.end)
+        }
+        (Shape::Text(a), Shape::Start(b)) if fits(&a, b) => {
+            (Shape::Start(format!("{a}{b}").into()), right.span.end)
+        }
+        (Shape::Text(a) | Shape::Start(a), _) => (Shape::Start(a), left.span.end),
+        _ => return unplaced(Shape::Unknown),
+    };
+    let span = left.span.start..end;
+    Value { shape, span }
+}
+
+impl Walk<'_> {
+    /// An expression whose value is used.
+    pub(super) fn evaluate(&mut self, expression: &Expression) -> Value {
+        let value = self.value(expression);
+        self.read(&value.shape);
+        value
+    }
+
+    /// An expression that is allowed to be nil. Says whether it is a plain name.
+    pub(super) fn test(&mut self, expression: &Expression) -> bool {
+        match expression {
+            Expression::Parentheses { expression, .. } => self.test(expression),
+            Expression::BinaryOperator {
+                lhs,
+                binop: BinOp::And(_) | BinOp::Or(_),
+                rhs,
+            } => {
+                self.test(lhs);
+                self.conditionally(|walk| walk.test(rhs))
+            }
+            _ => {
+                let shape = self.evaluate(expression).shape;
+                self.note_test(&shape)
+            }
+        }
+    }
+
+    fn note_test(&mut self, shape: &Shape) -> bool {
+        let Shape::Name(name) = shape else {
+            return false;
+        };
+        self.facts.tested.insert(name.dotted());
+        true
+    }
+
+    fn conditionally<T>(&mut self, body: impl FnOnce(&mut Self) -> T) -> T {
+        self.scoped(|walk| {
+            walk.context.is_conditional = true;
+            body(walk)
+        })
+    }
+
+    /// What an expression is. If that is a name, its caller has still to note the read.
+    pub(super) fn value(&mut self, expression: &Expression) -> Value {
+        match expression {
+            Expression::String(token) => return self.string(token),
+            Expression::Parentheses { expression, .. } => return self.value(expression),
+            Expression::BinaryOperator { lhs, binop, rhs } => return self.binary(lhs, binop, rhs),
+            Expression::TableConstructor(table) => return self.table(table),
+            Expression::FunctionCall(call) => {
+                return unplaced(self.chain(call.prefix(), call.suffixes()));
+            }
+            Expression::Var(Var::Expression(field)) => {
+                return unplaced(self.chain(field.prefix(), field.suffixes()));
+            }
+            Expression::Var(Var::Name(token)) => {
+                let (shape, span) = (self.variable(token), span_of(token));
+                return Value { shape, span };
+            }
+            Expression::UnaryOperator { unop, expression } => match unop {
+                UnOp::Not(_) => drop(self.test(expression)),
+                _ => drop(self.evaluate(expression)),
+            },
+            Expression::Function(function) => self.function(function.body(), false),
+            _ => {}
+        }
+        unplaced(Shape::Unknown)
+    }
+
+    fn binary(&mut self, left: &Expression, operator: &BinOp, right: &Expression) -> Value {
+        match operator {
+            BinOp::TwoDots(_) => return joined(self.evaluate(left), &self.evaluate(right)),
+            BinOp::And(_) | BinOp::Or(_) => {
+                // In `table.unpack or unpack`, only one of the two need exist.
+                let is_fallback = self.test(left) && matches!(operator, BinOp::Or(_));
+                self.conditionally(|walk| match is_fallback {
+                    true => drop(walk.test(right)),
+                    false => drop(walk.evaluate(right)),
+                });
+            }
+            BinOp::TwoEqual(_) | BinOp::TildeEqual(_) if is_nil(left) || is_nil(right) => {
+                self.test(left);
+                self.test(right);
+            }
+            _ => self.evaluate_all([left, right]),
+        }
+        unplaced(Shape::Unknown)
+    }
+
+    fn string(&self, token: &TokenReference) -> Value {
+        let text = literal::text_of(self.spelling(token));
+        Value {
+            shape: text.map_or(Shape::Unknown, |text| Shape::Text(text.into())),
+            span: span_of(token),
+        }
+    }
+
+    fn table(&mut self, table: &TableConstructor) -> Value {
+        let mut entries = Vec::new();
+        for field in table.fields() {
+            entries.push(match field {
+                Field::NoKey(value) => (None, self.evaluate(value)),
+                Field::NameKey { key, value, .. } => {
+                    (Some(self.spelling(key).into()), self.evaluate(value))
+                }
+                Field::ExpressionKey { key, value, .. } => {
+                    let key = self.evaluate(key);
+                    (Some(key.text().unwrap_or(ANY).into()), self.evaluate(value))
+                }
+                _ => continue,
+            });
+        }
+        let (opening, closing) = table.braces().tokens();
+        Value {
+            shape: Shape::Table(entries),
+            span: span_of(opening).start..span_of(closing).end,
+        }
+    }
+
+    /// The table in which a name that is no local is looked up.
+    pub(super) fn environment(&self) -> Shape {
+        let own = self.local(ENVIRONMENT);
+        own.map_or(Shape::Name(Name::default()), |local| local.shape.clone())
+    }
+
+    pub(super) fn variable(&mut self, token: &TokenReference) -> Shape {
+        let name = self.spelling(token);
+        match self.local(name) {
+            Some(local) => local.shape.clone(),
+            None if name == ENVIRONMENT => self.environment(),
+            None => self.index(self.environment(), Some((name.into(), span_of(token)))),
+        }
+    }
+
+    pub(super) fn key(&mut self, index: &Index) -> Key {
+        match index {
+            Index::Dot { name, .. } => Some((self.spelling(name).into(), span_of(name))),
+            Index::Brackets { expression, .. } => {
+                let key = self.evaluate(expression);
+                Some((key.text()?.into(), key.span))
+            }
+            _ => None,
+        }
+    }
+
+    pub(super) fn index(&mut self, table: Shape, key: Key) -> Shape {
+        self.facts.changes_directory |= key.as_ref().is_some_and(|(key, _)| &**key == "chdir");
+        match (table, key) {
+            (Shape::Name(name), Some((key, _))) if name.0.is_empty() && &*key == "_G" => {
+                Shape::Name(name)
+            }
+            (Shape::Name(mut name), Some(key)) if name.0.len() < MAX_PARTS => {
+                name.0.push(key);
+                Shape::Name(name)
+            }
+            (table, _) => {
+                self.read(&table);
+                Shape::Unknown
+            }
+        }
+    }
+
+    /// A start and its indexes and calls, such as `a.b(c):d()`.
+    pub(super) fn chain<'s>(
+        &mut self,
+        prefix: &Prefix,
+        suffixes: impl Iterator<Item = &'s Suffix>,
+    ) -> Shape {
+        let mut shape = match prefix {
+            Prefix::Name(token) => self.variable(token),
+            Prefix::Expression(expression) => self.value(expression).shape,
+            _ => Shape::Unknown,
+        };
+        for suffix in suffixes {
+            shape = match suffix {
+                Suffix::Index(index) => {
+                    let is_globals = matches!(&shape, Shape::Name(name) if name.0.is_empty());
+                    let key = self.key(index);
+                    let field = self.index(shape, key);
+                    // `_G.name` is how one asks for a global that may be missing.
+                    if is_globals {
+                        self.note_test(&field);
+                    }
+                    field
+                }
+                Suffix::Call(ast::Call::AnonymousCall(arguments)) => self.call(shape, arguments),
+                Suffix::Call(ast::Call::MethodCall(method)) => {
+                    self.read(&shape);
+                    self.call(Shape::Unknown, method.args())
+                }
+                _ => Shape::Unknown,
+            };
+        }
+        shape
+    }
+
+    fn arguments(&mut self, arguments: &FunctionArgs) -> Vec<Value> {
+        match arguments {
+            FunctionArgs::Parentheses { arguments, .. } => {
+                arguments.iter().map(|each| self.evaluate(each)).collect()
+            }
+            FunctionArgs::String(token) => vec![self.string(token)],
+            FunctionArgs::TableConstructor(table) => vec![self.table(table)],
+            _ => Vec::new(),
+        }
+    }
+
+    fn call(&mut self, callee: Shape, arguments: &FunctionArgs) -> Shape {
+        self.read(&callee);
+        let Shape::Name(function) = callee else {
+            self.arguments(arguments);
+            return Shape::Unknown;
+        };
+        let called = function.dotted();
+        let arguments = self.scoped(|walk| {
+            walk.context.is_protected |= matches!(&*called, "pcall" | "xpcall");
+            walk.arguments(arguments)
+        });
+        let result = self.follow_builtin(&called, &arguments);
+        self.facts.calls.push(Call {
+            function,
+            arguments,
+            is_conditional: self.context.is_conditional,
+            is_protected: self.context.is_protected,
+        });
+        result
+    }
+
+    /// The functions of Lua's own that test, define or give a name.
+    fn follow_builtin(&mut self, called: &str, arguments: &[Value]) -> Shape {
+        match (called, arguments) {
+            ("type", [value]) => drop(self.note_test(&value.shape)),
+            ("rawset", [table, key, ..]) => self.define(&table.shape, key.text().unwrap_or(ANY)),
+            ("setmetatable", [table, ..]) => self.define(&table.shape, ANY),
+            ("rawget", [table, key]) => {
+                let key = key.text().map(|text| (text.into(), key.span.clone()));
+                let field = self.index(table.shape.clone(), key);
+                self.note_test(&field);
+            }
+            ("dofile", _) => self.facts.may_define_any = true,
+            ("require", [name]) if name.text() == Some(ROOT_TABLE) => {
+                return Shape::Name(Name(vec![(ROOT_TABLE.into(), name.span.clone())]));
+            }
+            _ => {}
+        }
+        Shape::Unknown
+    }
+}
