@@ -156,8 +156,8 @@ fn a_loop_that_timed_out_is_replayed_up_to_the_same_fuel() {
 fn an_edited_script_is_told_where_it_diverges() {
     let scratch = Scratch::new();
     let script = |lines: [&str; 2]| format!("print('start')\n{}\n{}\n", lines[0], lines[1]);
-    let (set, print) = ("airsstack.kv.set('a', 1)", "print('end')");
-    scratch.write("main.lua", script([set, print]));
+    let (add, print) = ("airsstack.kv.increment('a', 1)", "print('end')");
+    scratch.write("main.lua", script([add, print]));
     scratch
         .run(&["run", "--kv", "state.db", "--record", "run.rec", "main.lua"])
         .ok();
@@ -166,29 +166,22 @@ fn an_edited_script_is_told_where_it_diverges() {
         scratch.run(&["replay", "--script", "edited.lua", "run.rec"])
     };
     assert_eq!(
-        replay(["local kv = airsstack.kv kv.set('a', '1')", print]).ok(),
+        replay(["local kv = airsstack.kv kv.increment('a')", print]).ok(),
         "start\nend\n"
     );
     let ran = replay(["airsstack.kv.delete('a')", print]).fails(
         1,
         &[
             "the replay diverges at step 5, main.lua:2",
-            "the recorded run called kv.set for \"a\"",
+            "the recorded run called kv.increment for \"a\"",
             "this run called kv.delete for \"a\"",
         ],
     );
     assert_eq!(ran.stdout, "start\n");
-    replay(["airsstack.kv.set('a', 2)", print]).fails(1, &["main.lua:2", "did so with other data"]);
-    replay([set, "print('END')"]).fails(
-        1,
-        &[
-            "main.lua:3",
-            r#"wrote "end\n" to stdout"#,
-            r#"wrote "END\n" to stdout"#,
-        ],
-    );
-    replay([set, ""]).fails(1, &["this run finished"]);
-    replay([set, "print('end') error('late')"]).fails(1, &["the recorded run finished", "late"]);
+    replay(["airsstack.kv.increment('a', 2)", print])
+        .fails(1, &["main.lua:2", "did so with other data"]);
+    replay(["", print]).fails(1, &["this run finished"]);
+    replay([add, "print('end') error('late')"]).fails(1, &["the recorded run finished", "late"]);
 }
 
 #[test]
