@@ -6,6 +6,7 @@
 #define INNERMOST_FRAMES 40
 #define OUTERMOST_FRAMES 8
 #define MAX_NAME 300
+#define KEPT_BYTES 4096
 
 typedef struct { char *at, *end; } Text;
 
@@ -48,20 +49,92 @@ static void put_frame(Text *text, lua_State *L, CallInfo *ci) {
   }
 }
 
-/* Describes the running coroutine, less its `skip` innermost frames. Returns the length. */
-size_t airsl_traceback(char *buffer, size_t size, int skip) {
-  lua_State *L = airsl_vm.running;
-  if (!L) return 0;
-  Text text = {buffer, buffer + size};
+/* Describes `L`, less its `skip` innermost frames. */
+static void put_frames(Text *text, lua_State *L, int skip) {
   CallInfo *outermost = &L->base_ci;
   /* The main thread's first frame is the guest's own entry point. */
   if (L == G(L)->mainthread && L->ci != outermost) outermost = outermost->next;
   CallInfo *ci = L->ci;
   for (int n = 0; ci != outermost && n < skip + INNERMOST_FRAMES; n++, ci = ci->previous)
-    if (n >= skip) put_frame(&text, L, ci);
+    if (n >= skip) put_frame(text, L, ci);
   CallInfo *resume = outermost;
   for (int n = 0; resume != ci && n < OUTERMOST_FRAMES; n++) resume = resume->next;
-  if (resume != ci) put(&text, "\t...\n");
-  for (; resume != outermost; resume = resume->previous) put_frame(&text, L, resume);
+  if (resume != ci) put(text, "\t...\n");
+  for (; resume != outermost; resume = resume->previous) put_frame(text, L, resume);
+}
+
+/*
+** A function from coroutine.wrap empties a failed coroutine's stack before it raises the error
+** again. Ours keeps the frames first, so that the traceback can begin where the error did.
+*/
+
+static struct {
+  lua_State *coroutine;
+  size_t length;
+  char frames[KEPT_BYTES + 1];
+} failed;
+
+static int resume_wrapped(lua_State *L);
+
+/* Whether the frame `level` places from the top of `L` is passing on the error of `failed`. */
+static int passes_on(lua_State *L, int level) {
+  CallInfo *ci = L->ci;
+  for (; level > 0 && ci != &L->base_ci; level--) ci = ci->previous;
+  const TValue *function = s2v(ci->func.p);
+  if (!ttisCclosure(function) || clCvalue(function)->f != resume_wrapped) return 0;
+  const TValue *upvalue = &clCvalue(function)->upvalue[0];
+  return ttisthread(upvalue) && thvalue(upvalue) == failed.coroutine;
+}
+
+static void keep_frames(lua_State *coroutine) {
+  int is_nested = passes_on(coroutine, 0);
+  if (!is_nested) failed.length = 0;
+  Text text = {failed.frames + failed.length, failed.frames + KEPT_BYTES};
+  put_frames(&text, coroutine, is_nested);
+  put(&text, "\t[C]: in function 'coroutine.wrap'\n");
+  /* What does not fit is left out whole. */
+  if (text.at < text.end) failed.length = text.at - failed.frames;
+  failed.frames[failed.length] = 0;
+  failed.coroutine = failed.length ? coroutine : NULL;
+}
+
+static int resume_wrapped(lua_State *L) {
+  lua_State *coroutine = lua_tothread(L, lua_upvalueindex(1));
+  int results = auxresume(L, coroutine, lua_gettop(L));
+  if (l_likely(results >= 0)) return results;
+  int status = lua_status(coroutine);
+  if (status == LUA_OK || status == LUA_YIELD) {
+    /* It could not be resumed at all. */
+    failed.coroutine = NULL;
+  } else {
+    keep_frames(coroutine);
+    status = lua_closethread(coroutine, L);
+    lua_xmove(coroutine, L, 1);
+  }
+  if (status != LUA_ERRMEM && lua_type(L, -1) == LUA_TSTRING) {
+    luaL_where(L, 1);
+    lua_insert(L, -2);
+    lua_concat(L, 2);
+  }
+  return lua_error(L);
+}
+
+int airsl_coroutine_wrap(lua_State *L) {
+  luaB_cocreate(L);
+  lua_pushcclosure(L, resume_wrapped, 1);
+  return 1;
+}
+
+/* Describes the running coroutine, less its `skip` innermost frames. Returns the length. */
+size_t airsl_traceback(char *buffer, size_t size, int skip) {
+  lua_State *L = airsl_vm.running;
+  if (!L) return 0;
+  Text text = {buffer, buffer + size};
+  /* Only a message handler skips frames. For any other caller, those kept may be stale. */
+  if (skip > 0 && passes_on(L, skip)) {
+    put(&text, failed.frames);
+    skip++;
+  }
+  put_frames(&text, L, skip);
   return text.at - buffer;
 }

@@ -69,12 +69,22 @@ impl ScriptError {
             let on_stack = frames().map(|(file, _)| file).find(is_meant);
             on_stack.or_else(|| name.ends_with(".lua").then(|| name.to_owned()))
         };
-        // The message knows better than the stack. `error(message, 2)` starts it with a caller's
-        // position, and an error that leaves a coroutine gains one in front of its own.
+        // The message knows better than the stack, since `error(message, 2)` starts it with a
+        // caller's position. Each that was put in front on the way out says less than the next.
         let blamed = successors(stated, |(_, _, rest)| split_position(rest))
+            .skip(self.resumers())
             .take(MAX_POSITIONS)
             .map_while(|(name, line, _)| Some((script_called(name)?, line)));
         blamed.last().or_else(|| frames().next())
+    }
+
+    /// How many positions `coroutine.wrap` has put in front of the message: one for each Lua caller.
+    fn resumers(&self) -> usize {
+        let frames = Vec::from_iter(self.traceback.lines().filter_map(Frame::parse));
+        let is_resumed = |pair: &&[Frame]| {
+            pair[0].line.is_none() && pair[0].function == "coroutine.wrap" && pair[1].line.is_some()
+        };
+        frames.windows(2).filter(is_resumed).count()
     }
 
     pub(super) fn hide(&mut self, script: &str) {

@@ -1,10 +1,10 @@
 -- Runs each entry of the REPL, prints its values, and lists names for completion.
 -- It is loaded before any entry, and so keeps Lua's own functions whatever an entry reassigns.
-local getmetatable, next, print, rawget, select, tostring, type =
-  getmetatable, next, print, rawget, select, tostring, type
+local getmetatable, next, print, rawequal, rawget, select, tostring, type =
+  getmetatable, next, print, rawequal, rawget, select, tostring, type
 local byte, find, format, gsub = string.byte, string.find, string.format, string.gsub
 local concat, sort, unpack, characters = table.concat, table.sort, table.unpack, utf8.len
-local globals, string_methods = _G, string
+local globals, string_methods, null = _G, string, airsstack.json.null
 
 local LINE_WIDTH, MAX_DEPTH, MAX_ITEMS = 80, 6, 100
 -- These follow the instruction limit, so that looking at a value does not cost the Lua state.
@@ -51,6 +51,7 @@ local left, is_open
 
 local function show(value, indent, depth)
   if type(value) == "string" then return quoted(value) end
+  if rawequal(value, null) then return "airsstack.json.null" end
   local own = tostring(value)
   -- Without its address in it, the text is what a __tostring chose.
   if type(value) ~= "table" or not find(own, format("%p", value), 1, true) then return own end

@@ -66,6 +66,26 @@ fn the_line_is_the_one_at_fault() {
         ),
         ("coroutine.wrap(require('module').fail)()", "module"),
         ("require('module').fail()", "module"),
+        (
+            "coroutine.wrap(function()\n error({}) -- here\nend)()",
+            "here",
+        ),
+        (
+            "coroutine.wrap(function()\n coroutine.wrap(function()\n  error('x', 0) -- here\n end)()\nend)()",
+            "here",
+        ),
+        (
+            "for _ in coroutine.wrap(function()\n assert(false, 'x') -- here\nend) do end",
+            "here",
+        ),
+        (
+            "local f = coroutine.wrap(function()\n error('x')\nend)\npcall(f)\nf() -- here",
+            "here",
+        ),
+        (
+            "pcall(coroutine.wrap(function()\n error({})\nend))\nerror({}) -- here",
+            "here",
+        ),
         ("require 'broken'", "broken"),
         ("print()\nerror({}) -- here", "here"),
         ("print()\nerror('data.csv:1: bad row') -- here", "here"),
@@ -112,4 +132,30 @@ fn a_script_cannot_have_another_file_shown_or_drive_the_terminal() {
         shown.contains("-- \\u{1b}[2J") && !shown.contains('\x1b'),
         "{shown}"
     );
+}
+
+#[test]
+fn a_traceback_starts_inside_the_coroutine() {
+    let scratch = Scratch::new();
+    let code = "local function inner()\n error('x', 0)\nend\nlocal resume = coroutine.wrap(function()\n inner()\nend)\nresume()";
+    scratch.write("s.lua", code);
+    let expected = "\
+airsl: s.lua:7: x
+stack traceback:
+\t[C]: in function 'error'
+\ts.lua:2: in function 'inner'
+\ts.lua:5: in function at line 4
+\t[C]: in function 'coroutine.wrap'
+\ts.lua:7: in main chunk
+";
+    assert_eq!(
+        scratch.run(&["run", "s.lua"]).fails(1, &[]).stderr,
+        expected
+    );
+
+    // More frames than are kept.
+    scratch.write("s.lua", "local function deep(n)\n if n == 0 then error({}) end\n coroutine.wrap(deep)(n - 1)\nend\ndeep(90)");
+    scratch
+        .run(&["run", "s.lua"])
+        .fails(1, &["s.lua:2: error object", "\ts.lua:5: in main chunk\n"]);
 }

@@ -43,6 +43,10 @@ fn a_misspelt_name_is_marked_and_gets_a_suggestion() {
             "local verbose = true if verbos then end",
             "did you mean `verbose`?",
         ),
+        (
+            "_G[arg[1]] = 1 print(made, paris({}))",
+            "did you mean `pairs`?",
+        ),
         ("if airsstack.fs.exist then end", "did you mean `exists`?"),
         (
             "local total = 0 totl = total + 1",

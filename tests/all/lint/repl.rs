@@ -15,6 +15,10 @@ fn a_table_is_printed_as_lua_would_write_it() {
             "{ [3] = 1, ['end'] = 2, ['a b'] = 3, [false] = 4, [0.5] = 5 }",
             r#"{ [false] = 4, [0.5] = 5, [3] = 1, ["a b"] = 3, ["end"] = 2 }"#,
         ),
+        (
+            "airsstack.json.decode '[1, null]'",
+            "{ 1, airsstack.json.null }",
+        ),
         ("t = { 1 } t.me = t return t", "{ 1, me = <cycle> }"),
         ("t = { 1 } return { t, t }", "{ { 1 }, { 1 } }"),
         (

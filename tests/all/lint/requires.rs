@@ -55,6 +55,13 @@ fn a_module_is_looked_for_as_each_language_would() {
         &["--policy=standard"],
         &[(lfs, ""), (preloaded, ""), (moved, "")],
     );
+    let searching = "table.insert(package.searchers, print) require 'absent'";
+    let beside = (
+        "require 'helper'",
+        "does not look beside the script; add --lib .",
+    );
+    expect(&scratch, &["--policy=trusted"], &[(searching, "")]);
+    expect(&scratch, &["--policy=pure", "--lib=lib"], &[beside]);
 }
 
 #[test]
@@ -120,11 +127,9 @@ fn a_library_module_that_is_a_symlink_says_so_and_the_advice_works() {
                 .stdout,
             ""
         );
-        expect(
-            &scratch,
-            &[policy, "--lib=lib"],
-            &[("require 'linked'", LINK_ADVICE[1])],
-        );
+        scratch.write("app/fixed.lua", "require 'linked'");
+        let linted = scratch.run(&["check", "--lint", policy, "--lib=lib", "app/fixed.lua"]);
+        assert!(linted.stdout.contains(LINK_ADVICE[1]), "{linted:?}");
     }
 }
 

@@ -80,6 +80,7 @@ fn no_depth_or_length_overflows_the_stack() {
             "not-linted",
         ),
         (format!("--{}", "x".repeat(2 << 20)), "not-linted"),
+        (chain(".a", 150_000), "not-linted"),
         (nested("(", ")", 180), "undefined-global"),
         (nested("function() return ", " end", 90), "undefined-global"),
         (format!("do {} end", chain("+1", 1990)), "undefined-global"),

@@ -112,7 +112,8 @@ fn an_edited_scripts_output_is_still_bounded() {
 fn a_first_release_recording_takes_an_edited_script() {
     let scratch = Scratch::new();
     let recording = repository("tests/all/reproducible/version-1.rec");
-    let code = "print('added') print(stdio.read(), kv.increment('n'), proc.run{'true'}.status, os.time())";
+    let code =
+        "print('added') print(stdio.read(), kv.increment('n'), proc.run{'true'}.status, os.time())";
     scratch.write("edited.lua", [MODULES, code].concat());
     let ran = scratch.run(&[
         "replay",

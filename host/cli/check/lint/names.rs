@@ -54,6 +54,8 @@ struct Missing<'a> {
     at: usize,
     /// The name up to and with it.
     dotted: String,
+    /// Whether the script adds names to that table which are only known at run time.
+    may_be_made: bool,
 }
 
 impl Missing<'_> {
@@ -150,8 +152,12 @@ impl Names {
                         0 => facts.may_define_any || around.defines(ANY),
                         _ => around.defines(&format!("{}.{ANY}", read.name.first(at))),
                     };
-                    let is_missing = !may_be_made && !around.declares(&dotted);
-                    return is_missing.then_some(Missing { read, at, dotted });
+                    return (!around.declares(&dotted)).then_some(Missing {
+                        read,
+                        at,
+                        dotted,
+                        may_be_made,
+                    });
                 }
             }
         }
@@ -161,7 +167,7 @@ impl Names {
     fn describe(&self, name: &Missing, facts: &Facts, around: &Surroundings) -> Option<Finding> {
         let (dotted, part) = (&name.dotted, name.part());
         let (table, span) = (name.read.name.first(name.at), &name.read.name.0[name.at].1);
-        let is_tested = facts.tested.contains(dotted);
+        let is_optional = name.may_be_made || facts.tested.contains(dotted);
         let wider = self
             .wider
             .iter()
@@ -172,7 +178,7 @@ impl Names {
                 .filter(|_| dotted == "require")
                 .unwrap_or(advice);
             let message = format!("`{dotted}` does not exist under this policy");
-            return (!is_tested)
+            return (!is_optional)
                 .then(|| Finding::new(Rule::NotInPolicy, span, message).with_help(advice));
         }
         let finding = match name.at {
@@ -189,15 +195,20 @@ impl Names {
         };
         if let Some(successor) = name.of_other_luas() {
             let instead = successor.map_or(String::new(), |new| format!("; use `{new}`"));
-            return (!is_tested)
+            return (!is_optional)
                 .then(|| finding.with_help(format!("Lua 5.4 does not have it{instead}")));
         }
         let known = self.own.keys().map(String::as_str);
-        let known = known.chain(around.names().take(MAX_CANDIDATES));
-        let locals = facts.locals_at(name.read).filter(|_| name.at == 0);
+        // A name that the script makes may well be like another of its own.
+        let own_names = if name.may_be_made { 0 } else { MAX_CANDIDATES };
+        let known = known.chain(around.names().take(own_names));
+        let locals = facts
+            .locals_at(name.read)
+            .take(own_names)
+            .filter(|_| name.at == 0);
         let candidates = members(known, &table).chain(locals);
-        // A script may ask whether a name exists, but hardly of one so like another.
-        let meant = match is_tested {
+        // A script may make a name or test for one, but hardly one so like another.
+        let meant = match is_optional {
             true => Some(slip_of(part, candidates)?.into()),
             false => (self.elsewhere(name)).or_else(|| closest(part, candidates).map(Into::into)),
         };

@@ -9,7 +9,7 @@ use super::Flags;
 use super::directives::Directives;
 use super::finding::{Finding, Rule};
 use super::sandbox::{Module, Sandbox};
-use super::syntax::{self, Facts};
+use super::syntax::{self, ANY, Facts};
 use crate::check::lua_files;
 use crate::terminal::Failure;
 use crate::terminal::excerpt::Source;
@@ -43,6 +43,7 @@ pub struct Project {
 struct Effects {
     defined: HashSet<String>,
     changes_directory: bool,
+    changes_search: bool,
 }
 
 /// What a file can count on besides the sandbox.
@@ -158,6 +159,7 @@ impl Project {
             file.loaded_by.push(first);
             effects.defined.extend(file.facts.defined.iter().cloned());
             effects.changes_directory |= file.facts.changes_directory;
+            effects.changes_search |= file.facts.changes_search;
             let required = file.facts.calls.iter().filter_map(|call| call.required());
             let found = required.filter_map(|(name, _)| {
                 roots
@@ -215,11 +217,23 @@ impl Surroundings<'_> {
         self.modules.contains(name)
     }
 
-    /// The dotted names that the file's own run defines, and those that are declared.
+    /// The dotted names that one run of the file defines, and those that are declared.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         let defined = self.runs.iter().take(1).flat_map(|run| &run.defined);
         let owned = defined.chain(self.described).map(String::as_str);
         owned.chain(self.declared.iter().copied())
+    }
+
+    /// Whether the scripts' own code may lead `require` to the module `name`.
+    pub fn may_supply_module(&self, name: &str) -> bool {
+        let is_in = |table| {
+            [name, ANY]
+                .iter()
+                .any(|key| self.defines(&format!("{table}.{key}")))
+        };
+        self.runs.iter().any(|run| run.changes_search)
+            || self.defines("package.path")
+            || ["package.preload", "package.loaded"].into_iter().any(is_in)
     }
 
     pub fn changes_directory(&self) -> bool {

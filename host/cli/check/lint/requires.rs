@@ -1,6 +1,6 @@
 //! The rule about a `require` that finds nothing.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::finding::{Finding, Rule};
 use super::project::{File, Project, Surroundings};
@@ -19,15 +19,8 @@ pub fn judge(
     sandbox: &Sandbox,
 ) -> Option<Finding> {
     let (name, span) = call.required()?;
-    let changes_the_search = [
-        "package.path".into(),
-        format!("package.preload.{name}"),
-        format!("package.loaded.{name}"),
-    ]
-    .iter()
-    .any(|name: &String| around.defines(name));
     let is_supplied = name == TEST_MODULE || around.declares_module(name);
-    if call.is_protected || changes_the_search || is_supplied {
+    if call.is_protected || around.may_supply_module(name) || is_supplied {
         return None;
     }
     let mut first_problem = None;
@@ -36,6 +29,16 @@ pub fn judge(
             Module::Missing(problem) => first_problem.get_or_insert(problem),
             _ => return None,
         };
+    }
+    let finding = Finding::new(Rule::MissingModule, span, first_problem?);
+    if let Some(root) = file
+        .roots
+        .first()
+        .filter(|root| is_unsearched_in(root, name, sandbox))
+    {
+        let root = root.display();
+        let help = format!("this policy does not look beside the script; add --lib {root}");
+        return Some(finding.with_help(help));
     }
     let meant = similar(name, file.roots.iter().chain(&sandbox.libraries));
     // A branch may be for a platform that has the module.
@@ -48,7 +51,19 @@ pub fn judge(
             "name its directory with --lib or, if the host supplies it, declare it with --module {name}"
         ),
     };
-    Some(Finding::new(Rule::MissingModule, span, first_problem?).with_help(help))
+    Some(finding.with_help(help))
+}
+
+/// Whether `root` holds a module that was not found, as under `pure` and `trusted`.
+fn is_unsearched_in(root: &Path, name: &str, sandbox: &Sandbox) -> bool {
+    let is_plain_file = |ending| {
+        let path = root.join(name.replace('.', "/") + ending);
+        path.starts_with(root) && path.symlink_metadata().is_ok_and(|found| found.is_file())
+    };
+    let is_library = |library: &PathBuf| library.canonicalize().ok() == root.canonicalize().ok();
+    !name.contains('/')
+        && [".lua", "/init.lua"].into_iter().any(is_plain_file)
+        && !sandbox.libraries.iter().any(is_library)
 }
 
 /// A module whose name differs a little from `name`, in the last part.

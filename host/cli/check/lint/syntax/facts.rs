@@ -25,6 +25,8 @@ pub struct Facts {
     pub may_define_any: bool,
     /// Whether it mentions `chdir`, after which nobody can say where a relative path leads.
     pub changes_directory: bool,
+    /// Whether it mentions `searchers`, with which `require` may find anything.
+    pub changes_search: bool,
     /// Whether it ends in a `return` with a value, as a module does.
     pub returns_value: bool,
     pub(super) locals: Vec<Local>,

@@ -12,8 +12,9 @@ pub use self::tokens::Comment;
 use self::tokens::Scan;
 use super::finding::{Finding, Rule};
 
-/// The parser's tree takes several hundred times the size of dense source.
 const MAX_SOURCE_BYTES: usize = 2 << 20;
+/// The parser's tree can take more than a kilobyte for each token.
+const MAX_TOKENS: usize = 300_000;
 /// The parser, the walk and the dropping of the tree all recurse, once for each level of the tree.
 const MAX_DEPTH: usize = 2000;
 /// Several times what `MAX_DEPTH` needs in a debug build. Only the pages that are used cost memory.
@@ -26,6 +27,10 @@ pub fn read(text: &str) -> (Vec<Comment>, Result<Facts, Finding>) {
         return (Vec::new(), Err(not_linted(0, &why)));
     }
     let scan = Scan::of(text);
+    if scan.tokens > MAX_TOKENS {
+        let why = format!("it has more than {MAX_TOKENS} tokens");
+        return (scan.comments, Err(not_linted(0, &why)));
+    }
     if let Some(at) = scan.too_deep_at {
         let why = format!("an expression here has more than {MAX_DEPTH} levels of operators");
         return (scan.comments, Err(not_linted(at, &why)));

@@ -21,6 +21,8 @@ pub struct Scan {
     /// The source without what Lua takes and the parser does not. Every byte keeps its place.
     pub parsable: String,
     pub comments: Vec<Comment>,
+    /// Not counting space and comments.
+    pub tokens: usize,
     pub too_deep_at: Option<usize>,
 }
 
@@ -97,6 +99,7 @@ impl Scan {
         let mut scan = Self {
             parsable: with_plain_space(text),
             comments: Vec::new(),
+            tokens: 0,
             too_deep_at: None,
         };
         let mut lexer = Lexer::new_lazy(&scan.parsable, LuaVersion::lua54());
@@ -123,6 +126,7 @@ impl Scan {
                         comment.subject = span.start;
                     }
                     (waiting, is_after_code) = (scan.comments.len(), true);
+                    scan.tokens += 1;
                     scan.smooth(code, &span, &nesting);
                     nesting.take(&token);
                     if nesting.open.len() + nesting.current.depth() > MAX_DEPTH {

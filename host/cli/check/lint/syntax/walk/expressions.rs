@@ -188,7 +188,9 @@ impl Walk<'_> {
     }
 
     pub(super) fn index(&mut self, table: Shape, key: Key) -> Shape {
-        self.facts.changes_directory |= key.as_ref().is_some_and(|(key, _)| &**key == "chdir");
+        let field = key.as_ref().map(|(key, _)| &**key);
+        self.facts.changes_directory |= field == Some("chdir");
+        self.facts.changes_search |= field == Some("searchers");
         match (table, key) {
             (Shape::Name(name), Some((key, _))) if name.0.is_empty() && &*key == "_G" => {
                 Shape::Name(name)
