@@ -1,4 +1,5 @@
-//! airsl-wasm beside native airsl 0.1.4, both under `confined`, in one run.
+//! airsl-wasm beside native airsl 0.1.4, both under `confined`, in one run. The scripts also run in
+//! airsl with no instruction limit, which is plain native Lua.
 //!
 //! Criterion times each side. For the table at the end the two sides then take turns, so that both
 //! meet the same noise, and each side's fastest turn counts. Set `AIRSL` to the `airsl` binary to
@@ -15,6 +16,9 @@ use serde_json::json;
 
 const OURS: &str = "airsl-wasm";
 const NATIVE: &str = "airsl";
+const UNLIMITED: &str = "airsl with no limit";
+/// The folders of `benches/` that hold scripts.
+const SCRIPTS: [&str; 2] = ["workloads", "programs"];
 const TRIVIAL: &str = "return 1 + 1";
 const HANDLER: &str = "airsstack.ext.on('price', function(order)
   return { total = order.count * order.cents, sku = order.sku }
@@ -24,11 +28,37 @@ const TURN: Duration = Duration::from_millis(2);
 const LEAST_TURNS: usize = 7;
 const LEAST_COMPARISON: Duration = Duration::from_secs(3);
 
+/// Work that is mostly one library function.
+const LIBRARY_WORK: [(&str, &str); 3] = [
+    (
+        "formatting floats",
+        "for i = 1, 20000 do local _ = tostring(i / 7) .. string.format('%.2f %g', i * 1.37, i / 3) end",
+    ),
+    (
+        "regex captures",
+        r"for i = 1, 10000 do
+            airsstack.regex.captures([[(\w+) user=(?<user>\w+) took=(\d+)ms]], 'warn user=u' .. i .. ' took=25ms')
+          end",
+    ),
+    (
+        "SHA-256 of 4 MiB, ten times",
+        "local text = ('x'):rep(4 << 20) for _ = 1, 10 do airsstack.hash.sha256(text) end",
+    ),
+];
+
 struct Comparison {
     criterion: Criterion,
-    /// Each piece of work, with our seconds and airsl's.
-    rows: Vec<(String, f64, Option<f64>)>,
+    rows: Vec<Row>,
 }
+
+struct Row {
+    work: String,
+    /// Ours, then airsl's, then airsl's with no limit, as far as each was timed.
+    seconds: Vec<f64>,
+}
+
+/// A name, and one iteration of its work.
+type Side<'a> = (&'static str, &'a mut dyn FnMut());
 
 fn repeat<T>(iterations: u64, mut body: impl FnMut() -> T) -> Duration {
     let start = Instant::now();
@@ -57,10 +87,8 @@ impl Comparison {
         best.is_finite().then_some(best)
     }
 
-    fn time<T>(&mut self, work: &str, ours: impl FnMut() -> T) {
-        let seconds = self.sample(work, OURS, ours);
-        self.rows
-            .extend(seconds.map(|seconds| (work.into(), seconds, None)));
+    fn time<T>(&mut self, work: &str, mut ours: impl FnMut() -> T) {
+        self.compare_all(work, &mut [(OURS, &mut || drop(black_box(ours())))]);
     }
 
     fn compare<T, U>(
@@ -69,48 +97,65 @@ impl Comparison {
         mut ours: impl FnMut() -> T,
         mut native: impl FnMut() -> U,
     ) {
-        let (Some(our_usual), Some(native_usual)) = (
-            self.sample(work, OURS, &mut ours),
-            self.sample(work, NATIVE, &mut native),
-        ) else {
+        let mut ours = || drop(black_box(ours()));
+        let mut native = || drop(black_box(native()));
+        self.compare_all(work, &mut [(OURS, &mut ours), (NATIVE, &mut native)]);
+    }
+
+    fn compare_all(&mut self, work: &str, sides: &mut [Side]) {
+        let samples = sides
+            .iter_mut()
+            .map(|(side, body)| self.sample(work, side, body));
+        let Some(usual) = samples.collect::<Option<Vec<_>>>() else {
             return;
         };
-        let (mut our_best, mut native_best) = (f64::INFINITY, f64::INFINITY);
-        let start = Instant::now();
-        for _ in
-            (0..).take_while(|&turns| turns < LEAST_TURNS || start.elapsed() < LEAST_COMPARISON)
-        {
-            our_best = our_best.min(turn(our_usual, &mut ours));
-            native_best = native_best.min(turn(native_usual, &mut native));
+        let mut seconds = usual.clone();
+        if sides.len() > 1 {
+            seconds.fill(f64::INFINITY);
+            let start = Instant::now();
+            for _ in
+                (0..).take_while(|&turns| turns < LEAST_TURNS || start.elapsed() < LEAST_COMPARISON)
+            {
+                for (index, (_, body)) in sides.iter_mut().enumerate() {
+                    seconds[index] = seconds[index].min(turn(usual[index], body));
+                }
+            }
         }
-        self.rows.push((work.into(), our_best, Some(native_best)));
+        self.rows.push(Row {
+            work: work.into(),
+            seconds,
+        });
     }
 
     fn print(&self) {
         println!(
-            "\n{:<28}{OURS:>14}{NATIVE:>14}{:>8}",
-            "work (microseconds)", "ratio"
+            "\n{:<32}{:>12}{:>10}{:>12}",
+            "work", "µs", "/ airsl", "/ no limit"
         );
-        let mut workloads = Vec::new();
-        for (work, ours, native) in &self.rows {
-            let Some(native) = native else {
-                println!("{work:<28}{:>14.1}", ours * 1e6);
-                continue;
-            };
+        let show = |ratio: Option<f64>| ratio.map_or(String::new(), |ratio| format!("{ratio:.2}"));
+        for row in &self.rows {
+            let (work, time) = (&row.work, row.seconds[0] * 1e6);
             println!(
-                "{work:<28}{:>14.1}{:>14.1}{:>8.2}",
-                ours * 1e6,
-                native * 1e6,
-                ours / native
+                "{work:<32}{time:>12.1}{:>10}{:>12}",
+                show(row.ratio(1)),
+                show(row.ratio(2))
             );
-            if work.starts_with("workload") {
-                workloads.push((ours / native).ln());
-            }
         }
-        if !workloads.is_empty() {
-            let mean = (workloads.iter().sum::<f64>() / workloads.len() as f64).exp();
-            println!("{:<56}{mean:>8.2}", "workloads, geometric mean");
+        for kind in SCRIPTS {
+            let mean = |side| {
+                let rows = self.rows.iter().filter(|row| row.work.starts_with(kind));
+                let logs: Vec<_> = rows.filter_map(|row| Some(row.ratio(side)?.ln())).collect();
+                (!logs.is_empty()).then(|| (logs.iter().sum::<f64>() / logs.len() as f64).exp())
+            };
+            let work = format!("{kind}, geometric mean");
+            println!("{work:<44}{:>10}{:>12}", show(mean(1)), show(mean(2)));
         }
+    }
+}
+
+impl Row {
+    fn ratio(&self, side: usize) -> Option<f64> {
+        Some(self.seconds[0] / self.seconds.get(side)?)
     }
 }
 
@@ -122,33 +167,52 @@ fn our_engine() -> Engine {
 }
 
 fn native_engine() -> airsl::Engine {
-    airsl::Engine::builder()
-        .policy(airsl::Policy::confined())
-        .build()
-        .unwrap()
+    native_engine_under(airsl::Policy::confined())
+}
+
+fn native_engine_under(policy: airsl::Policy) -> airsl::Engine {
+    airsl::Engine::builder().policy(policy).build().unwrap()
 }
 
 fn native_script(source: &str) -> airsl::Script {
     airsl::Script::from_source(source, "bench").unwrap()
 }
 
-fn workloads(bench: &mut Comparison) {
-    let directory = Path::new(env!("CARGO_MANIFEST_DIR")).join("benches/workloads");
-    let mut files: Vec<_> = directory
-        .read_dir()
-        .unwrap()
-        .map(|entry| entry.unwrap().path())
-        .collect();
-    files.sort();
-    for file in files {
-        let work = format!("workload {}", file.file_stem().unwrap().display());
-        let source = format!(
-            "local function print() end {}",
-            std::fs::read_to_string(&file).unwrap()
-        );
-        let (ours, native) = (Script::from_source(&source), native_script(&source));
+fn scripts(bench: &mut Comparison) {
+    let limits = (*airsl::Policy::confined().limits()).with_instructions(None);
+    let unlimited = airsl::Policy::confined().with_limits(limits);
+    for kind in SCRIPTS {
+        let directory = Path::new(env!("CARGO_MANIFEST_DIR"))
+            .join("benches")
+            .join(kind);
+        let entries = directory.read_dir().unwrap();
+        let mut files: Vec<_> = entries.map(|entry| entry.unwrap().path()).collect();
+        files.sort();
+        for file in files {
+            let source = std::fs::read_to_string(&file).unwrap();
+            let source = format!("local function print() end {source}");
+            let (ours, native) = (Script::from_source(&source), native_script(&source));
+            bench.compare_all(
+                &format!("{kind}: {}", file.file_stem().unwrap().display()),
+                &mut [
+                    (OURS, &mut || our_engine().eval(&ours).result.unwrap()),
+                    (NATIVE, &mut || native_engine().eval(&native).unwrap()),
+                    (UNLIMITED, &mut || {
+                        native_engine_under(unlimited.clone())
+                            .eval(&native)
+                            .unwrap()
+                    }),
+                ],
+            );
+        }
+    }
+}
+
+fn libraries(bench: &mut Comparison) {
+    for (work, source) in LIBRARY_WORK {
+        let (ours, native) = (Script::from_source(source), native_script(source));
         bench.compare(
-            &work,
+            work,
             || our_engine().eval(&ours).result.unwrap(),
             || native_engine().eval(&native).unwrap(),
         );
@@ -231,20 +295,31 @@ fn host_calls(bench: &mut Comparison) {
 }
 
 fn processes(bench: &mut Comparison) {
-    let script = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&script, "print('hello')").unwrap();
-    let run = |binary: &str| {
-        let status = Command::new(binary)
-            .arg("run")
-            .arg(script.path())
-            .stdout(Stdio::null())
-            .status();
-        assert!(status.unwrap().success());
-    };
-    let ours = || run(env!("CARGO_BIN_EXE_airsl-wasm"));
-    match std::env::var("AIRSL") {
-        Ok(airsl) => bench.compare("whole process", ours, || run(&airsl)),
-        Err(_) => bench.time("whole process", ours),
+    for (work, policy, source) in [
+        ("whole process", "confined", "print('hello')"),
+        (
+            "200,000 prints",
+            "confined",
+            "for i = 1, 200000 do print('line', i) end",
+        ),
+        (
+            "400,000 io.writes",
+            "trusted",
+            "for i = 1, 400000 do io.write('line ', i, '\\n') end",
+        ),
+    ] {
+        let script = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&script, source).unwrap();
+        let run = |binary: &str| {
+            let mut command = Command::new(binary);
+            command.args(["run", "--policy", policy]).arg(script.path());
+            assert!(command.stdout(Stdio::null()).status().unwrap().success());
+        };
+        let ours = || run(env!("CARGO_BIN_EXE_airsl-wasm"));
+        match std::env::var("AIRSL") {
+            Ok(airsl) => bench.compare(work, ours, || run(&airsl)),
+            Err(_) => bench.time(work, ours),
+        }
     }
     bench.time("first start, no cache", || {
         Runtime::builder()
@@ -266,7 +341,14 @@ fn main() {
         criterion,
         rows: Vec::new(),
     };
-    for group in [workloads, engines, plugin_events, host_calls, processes] {
+    for group in [
+        scripts,
+        libraries,
+        engines,
+        plugin_events,
+        host_calls,
+        processes,
+    ] {
         group(&mut bench);
     }
     bench.print();

@@ -54,6 +54,7 @@ struct airsl_vm airsl_vm = {.steps_left = INT64_MAX, .heap_limit = SIZE_MAX};
 #include "fast/format.c"
 #include "liolib.c"
 
+static void keep_frames(lua_State *coroutine);
 #include "lbaselib.c"
 #include "lcorolib.c"
 #include "ldblib.c"

@@ -65,7 +65,7 @@ static void put_frames(Text *text, lua_State *L, int skip) {
 
 /*
 ** A function from coroutine.wrap empties a failed coroutine's stack before it raises the error
-** again. Ours keeps the frames first, so that the traceback can begin where the error did.
+** again. The frames are kept first, so that the traceback can begin where the error did.
 */
 
 static struct {
@@ -74,19 +74,22 @@ static struct {
   char frames[KEPT_BYTES + 1];
 } failed;
 
-static int resume_wrapped(lua_State *L);
-
 /* Whether the frame `level` places from the top of `L` is passing on the error of `failed`. */
 static int passes_on(lua_State *L, int level) {
   CallInfo *ci = L->ci;
   for (; level > 0 && ci != &L->base_ci; level--) ci = ci->previous;
   const TValue *function = s2v(ci->func.p);
-  if (!ttisCclosure(function) || clCvalue(function)->f != resume_wrapped) return 0;
+  if (!ttisCclosure(function) || clCvalue(function)->f != luaB_auxwrap) return 0;
   const TValue *upvalue = &clCvalue(function)->upvalue[0];
   return ttisthread(upvalue) && thvalue(upvalue) == failed.coroutine;
 }
 
 static void keep_frames(lua_State *coroutine) {
+  /* One that could not be resumed at all has not failed. */
+  if (!errorstatus(coroutine->status)) {
+    failed.coroutine = NULL;
+    return;
+  }
   int is_nested = passes_on(coroutine, 0);
   if (!is_nested) failed.length = 0;
   Text text = {failed.frames + failed.length, failed.frames + KEPT_BYTES};
@@ -96,33 +99,6 @@ static void keep_frames(lua_State *coroutine) {
   if (text.at < text.end) failed.length = text.at - failed.frames;
   failed.frames[failed.length] = 0;
   failed.coroutine = failed.length ? coroutine : NULL;
-}
-
-static int resume_wrapped(lua_State *L) {
-  lua_State *coroutine = lua_tothread(L, lua_upvalueindex(1));
-  int results = auxresume(L, coroutine, lua_gettop(L));
-  if (l_likely(results >= 0)) return results;
-  int status = lua_status(coroutine);
-  if (status == LUA_OK || status == LUA_YIELD) {
-    /* It could not be resumed at all. */
-    failed.coroutine = NULL;
-  } else {
-    keep_frames(coroutine);
-    status = lua_closethread(coroutine, L);
-    lua_xmove(coroutine, L, 1);
-  }
-  if (status != LUA_ERRMEM && lua_type(L, -1) == LUA_TSTRING) {
-    luaL_where(L, 1);
-    lua_insert(L, -2);
-    lua_concat(L, 2);
-  }
-  return lua_error(L);
-}
-
-int airsl_coroutine_wrap(lua_State *L) {
-  luaB_cocreate(L);
-  lua_pushcclosure(L, resume_wrapped, 1);
-  return 1;
 }
 
 /* Describes the running coroutine, less its `skip` innermost frames. Returns the length. */

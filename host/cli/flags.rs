@@ -196,7 +196,6 @@ impl PolicyFlags {
         self.terms.tool_servers()
     }
 
-    #[cfg(any(feature = "events", feature = "mcp"))]
     pub fn tenancy(&self) -> &TenancyFlags {
         &self.terms.tenancy
     }

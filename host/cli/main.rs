@@ -60,7 +60,7 @@ enum Command {
     Run(Box<run::Args>),
     /// Run the tests in *_test.lua and test_*.lua files
     Test(Box<test::Args>),
-    /// Compile Lua files without running them
+    /// Compile and lint Lua files without running them
     Check(check::Args),
     /// Show what a script would be given
     Doctor(Box<doctor::Args>),
@@ -107,6 +107,7 @@ fn main() -> ExitCode {
         Command::Serve(_) => {}
         _ => airsl_wasm::name_flags(flags::BY_SETTING),
     }
+    airsl_wasm::Runtime::on_compile(terminal::announce_compilation);
     let finished = match cli.command {
         Command::Init(args) => init::main(&args),
         Command::Run(args) => run::main(&args),

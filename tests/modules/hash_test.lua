@@ -27,6 +27,16 @@ function tests.each_digest_gives_the_known_answers()
   end
 end
 
+-- The host takes over at 256 bytes, and takes 64 KiB at a time. The answers are from Python's hashlib.
+function tests.large_inputs_give_the_same_digests()
+  local text, digests = ("0123456789abcdefghij"):rep(10000), ""
+  for _, length in ipairs({ 255, 256, 257, 319, 320, 65535, 65536, 65537, 131136, 200000 }) do
+    digests = digests .. hash.sha256(text:sub(1, length))
+  end
+  check.equal(hash.sha256(digests), "76e62b7238ebdcb3814b6a7ad4d203582769213d9d5e25c3c1d911016e6a2bc9")
+  check.equal(hash.hmac_sha256("key", text), "9416de158828bcd76e1f4f4fde32baa5de605a06034d5d34fab495b76f7a64e9")
+end
+
 function tests.an_hs256_token_can_be_checked()
   local signed = "eyJhbGciOiJIUzI1NiIsInR5cCI6IkpXVCJ9.eyJzdWIiOiIxMjM0NTY3ODkwIiwibmFtZSI6IkpvaG4gRG9lIiwiaWF0IjoxNTE2MjM5MDIyfQ"
   local signature = "SflKxwRJSMeKKF2QT4fwpMeJf36POk6yJV_adQssw5c"

@@ -20,11 +20,6 @@ use crate::vm::{self, vm};
 const LOADERS: [&str; 3] = ["load", "loadfile", "dofile"];
 const CLOCK_FUNCTIONS: [&str; 4] = ["clock", "date", "difftime", "time"];
 
-unsafe extern "C-unwind" {
-    /// `coroutine.wrap`, which also keeps a failed coroutine's frames. It is in `traceback.c`.
-    fn airsl_coroutine_wrap(state: *mut ffi::lua_State) -> c_int;
-}
-
 /// What the snapshot keeps so that it can become any surface.
 pub struct Surfaces {
     /// What only the full language gets, by name.
@@ -56,9 +51,7 @@ impl Surfaces {
     /// Opens the restricted language, which is the usual one.
     pub fn open(lua: &Lua) -> mlua::Result<Self> {
         let globals = open_library(lua, c"_G", ffi::luaopen_base)?;
-        // SAFETY: it is a C function like the one that it replaces.
-        let wrap = unsafe { lua.create_c_function(airsl_coroutine_wrap) }?;
-        open_library(lua, c"coroutine", ffi::luaopen_coroutine)?.raw_set("wrap", wrap)?;
+        open_library(lua, c"coroutine", ffi::luaopen_coroutine)?;
         open_library(lua, c"table", ffi::luaopen_table)?;
         open_library(lua, c"string", ffi::luaopen_string)?;
         open_library(lua, c"utf8", ffi::luaopen_utf8)?;

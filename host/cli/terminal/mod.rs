@@ -3,8 +3,9 @@
 pub mod excerpt;
 
 use std::fmt::Display;
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
+use std::sync::Once;
 
 use airsl_wasm::printable;
 
@@ -88,4 +89,15 @@ pub fn say_details(details: &[(String, String)]) -> Result<(), Failure> {
             text.replace('\n', "\n    ")
         ))
     })
+}
+
+/// Explains a pause of some seconds to the person who is waiting. A program that reads stderr gets nothing.
+pub fn announce_compilation(fate_of_code: &str) {
+    static SAID: Once = Once::new();
+    if io::stderr().is_terminal() {
+        let words = "compiling the interpreter, which takes a few seconds. Its code is";
+        SAID.call_once(|| {
+            Failure::new(format!("{words} {fate_of_code}")).report();
+        });
+    }
 }

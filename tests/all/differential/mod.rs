@@ -2,6 +2,7 @@
 //!
 //! `AIRSL_SEEDS=FIRST..END` chooses other programs, or more of them.
 
+mod fast_paths;
 mod generator;
 mod grammar;
 

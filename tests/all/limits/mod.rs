@@ -1,6 +1,7 @@
 //! Nothing escapes its budget, and every run accounts for itself.
 
 mod accounting;
+mod batches;
 mod budgets;
 mod children;
 mod containment;

@@ -8,7 +8,7 @@ mod refusals;
 mod repl;
 mod requires;
 mod syntax;
-mod terminal;
+pub mod terminal;
 
 use serde_json::Value;
 

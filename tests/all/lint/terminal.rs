@@ -10,7 +10,7 @@ use crate::support::{BINARY, Scratch, finish};
 /// Only so that a broken test ends.
 const PATIENCE: Duration = Duration::from_secs(120);
 
-fn command(scratch: &Scratch, arguments: &str) -> Command {
+pub fn command(scratch: &Scratch, arguments: &str) -> Command {
     let line = format!("stty cols 200; \"$BINARY\" {arguments}");
     let mut command = Command::new("script");
     command

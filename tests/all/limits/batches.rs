@@ -1,0 +1,156 @@
+//! Output that the guest gathers must arrive whole, once, in order and in good time.
+
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
+use std::sync::{Arc, Mutex};
+
+use airsl_wasm::{Engine, Error, Policy, Script};
+
+use crate::support::{Scratch, finish};
+
+const COUNTS: &str = "for i = 1, 5000 do print(i) end";
+
+fn numbers(last: u32) -> String {
+    (1..=last).map(|number| format!("{number}\n")).collect()
+}
+
+#[test]
+fn many_prints_take_few_host_calls() {
+    let engine = Engine::builder()
+        .policy(Policy::confined())
+        .build()
+        .unwrap();
+    let run = engine.eval(&Script::from_source(COUNTS));
+    assert_eq!(String::from_utf8(run.stdout).unwrap(), numbers(5000));
+    assert!(run.usage.host_calls < 50, "{}", run.usage.host_calls);
+}
+
+#[test]
+fn each_kind_of_stop_delivers_all_that_was_printed() {
+    let stuck = "('a'):rep(200):find(('a*'):rep(12) .. 'b')";
+    for (flags, ending, words) in [
+        (&["--fuel", "100000000"][..], stuck, "fuel"),
+        (&["--timeout", "3s", "--fuel", "none"], stuck, "time"),
+        (
+            &["--instruction-limit", "90000"],
+            "while true do end",
+            "instruction",
+        ),
+        (&[], "('x'):rep(1 << 30)", "memory"),
+        (&[], "error('late')", "late"),
+    ] {
+        let ran = Scratch::new().eval(flags, &format!("{COUNTS}; {ending}"));
+        assert_eq!(ran.fails(1, &[words]).stdout, numbers(5000), "{words}");
+    }
+}
+
+/// Fuel runs out at each point of gathering and delivering in turn.
+#[test]
+fn wherever_fuel_runs_out_no_line_is_lost_or_repeated() {
+    let script = Script::from_source(
+        "for i = 1, 1e9 do print(i) if i % 50 == 0 then airsstack.stdio.error('.') end end",
+    );
+    let mut printed_before = 0;
+    for fuel in (150_000..450_000).step_by(331) {
+        let limits = Policy::confined().limits().with_fuel(Some(fuel));
+        let builder = Engine::builder().policy(Policy::confined().with_limits(limits));
+        let run = builder.build().unwrap().eval(&script);
+        let text = String::from_utf8(run.stdout).unwrap();
+        let printed = text.lines().count() as u32;
+        assert_eq!(text, numbers(printed), "{fuel}");
+        assert!(
+            printed >= printed_before && printed >= 50 * run.stderr.len() as u32,
+            "{fuel}"
+        );
+        printed_before = printed;
+    }
+    assert!(printed_before > 150);
+}
+
+#[test]
+fn the_output_limit_stops_the_very_write_that_passes_it() {
+    let limits = Policy::confined().limits().with_output(Some(1000));
+    let builder = Engine::builder().policy(Policy::confined().with_limits(limits));
+    let code = "for i = 1, 250 do print('abc') end\nprint('too much')\nprint('never')";
+    let run = builder
+        .build()
+        .unwrap()
+        .eval(&Script::from_source(code).with_name("s.lua"));
+    assert_eq!(run.stdout, b"abc\n".repeat(250));
+    let error = run.result.unwrap_err();
+    assert!(matches!(error, Error::OutputLimit(_)), "{error:?}");
+    assert_eq!(error.report().line, Some(2));
+}
+
+#[test]
+fn stdout_keeps_its_place_among_stderr_and_child_processes() {
+    let scratch = Scratch::new();
+    let code =
+        "for i = 1, 300, 3 do print(i) io.stderr:write(i + 1, '\\n') io.write(i + 2, '\\n') end
+                os.execute('echo 301') print(302)";
+    let both = std::fs::File::create(scratch.path("both")).unwrap();
+    let mut command = scratch.command(&["run", "--policy", "trusted", "-e", code]);
+    command.stdout(both.try_clone().unwrap()).stderr(both);
+    assert!(command.status().unwrap().success());
+    assert_eq!(scratch.read("both"), numbers(302));
+}
+
+#[test]
+fn output_arrives_while_the_script_goes_on_computing() {
+    let scratch = Scratch::new();
+    let code = format!("{COUNTS} while true do end");
+    let flags = [
+        "run",
+        "--policy",
+        "trusted",
+        "--timeout",
+        "10m",
+        "-e",
+        &code,
+    ];
+    let mut child = scratch
+        .command(&flags)
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let last = BufReader::new(child.stdout.take().unwrap())
+        .lines()
+        .nth(4999);
+    let is_running = child.try_wait().unwrap().is_none();
+    child.kill().and_then(|()| child.wait()).unwrap();
+    assert_eq!((last.unwrap().unwrap(), is_running), ("5000".into(), true));
+}
+
+#[test]
+fn a_watcher_sees_each_write_by_itself() {
+    let writes = Arc::new(Mutex::new(0));
+    let counter = Arc::clone(&writes);
+    let builder = Engine::builder()
+        .policy(Policy::confined())
+        .watch_output(move |_, _| {
+            *counter.lock().unwrap() += 1;
+            Ok(())
+        });
+    builder
+        .build()
+        .unwrap()
+        .eval(&Script::from_source(COUNTS))
+        .result
+        .unwrap();
+    assert_eq!(*writes.lock().unwrap(), 5000);
+}
+
+#[test]
+fn a_script_learns_that_its_reader_has_gone() {
+    let scratch = Scratch::new();
+    let code = "for i = 1, 1e9 do assert(io.write(i, '\\n')) end";
+    let mut command = std::process::Command::new("sh");
+    let line = "\"$0\" run --policy trusted --timeout 5m -e \"$1\" | head -n 5000";
+    command
+        .args(["-c", line, crate::support::BINARY, code])
+        .current_dir(&scratch.root);
+    assert_eq!(
+        finish(&mut command, b"").fails(0, &["Broken pipe"]).stdout,
+        numbers(5000)
+    );
+}
