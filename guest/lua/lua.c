@@ -67,6 +67,7 @@ static void keep_frames(lua_State *coroutine);
 #include "fast/tables.c"
 #include "fast/builtins.c"
 #include "fast/calls.c"
+#include "fast/operands.c"
 #include "fast/interpreter.c"
 
 #include "modules.c"

@@ -10,19 +10,19 @@ const TOLERANCE: f64 = 0.03;
 /// Each workload's output, and its fuel in millions.
 const WORKLOADS: [(&str, &str, u64); 10] = [
     ("arrays", "155982", 1683),
-    ("calls", "1346269", 1987),
+    ("calls", "1346269", 1891),
     ("coroutines", "245000350000", 958),
     ("errors", "250000", 1392),
-    ("floats", "35789", 2684),
+    ("floats", "35789", 2231),
     (
         "json",
         "50005000\tbec105cfd68369d3b441fcd658d1ec854de5793f1f52ab83840089dacf11ec3e",
         607,
     ),
-    ("objects", "75000", 1407),
-    ("sorting", "7405\t37370", 827),
-    ("strings", "3792996", 1002),
-    ("trees", "319452", 603),
+    ("objects", "75000", 1164),
+    ("sorting", "7405\t37370", 711),
+    ("strings", "3792996", 426),
+    ("trees", "319452", 570),
 ];
 
 #[test]

@@ -13,7 +13,7 @@ NEVER_INLINE CallInfo *call_other(lua_State *L, StkId function, int wanted) {
   }
   if (!ttisfunction(s2v(function))) return luaD_precall(L, function, wanted);
   lua_CFunction body = ttislcf(s2v(function)) ? fvalue(s2v(function)) : clCvalue(s2v(function))->f;
-  [[clang::always_inline]] precallC(L, function, wanted, body);
+  precallC(L, function, wanted, body);
   return NULL;
 }
 

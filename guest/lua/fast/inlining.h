@@ -35,6 +35,10 @@ INLINED static void moveresults(lua_State *L, StkId results, int count, int want
 INLINED static void luaD_poscall(lua_State *L, CallInfo *ci, int count);
 INLINED static CallInfo *luaD_precall(lua_State *L, StkId function, int wanted);
 INLINED static void ccall(lua_State *L, StkId function, int wanted, l_uint32 increment);
+INLINED static void luaD_callnoyield(lua_State *L, StkId function, int wanted);
+INLINED static int precallC(lua_State *L, StkId function, int wanted, lua_CFunction body);
+INLINED void lua_callk(lua_State *L, int arguments, int wanted, lua_KContext context, lua_KFunction k);
+INLINED void lua_xmove(lua_State *from, lua_State *to, int count);
 INLINED int lua_resume(lua_State *L, lua_State *from, int arguments, int *results);
 INLINED int lua_pcallk(lua_State *L, int arguments, int wanted, int handler, lua_KContext context, lua_KFunction k);
 

@@ -6,188 +6,7 @@
 ** at the head of every loop. So there is no inner loop, and no operand is needed again after a call.
 */
 
-/*
-** The switch takes a whole byte, which is the opcode and one more bit. Each case reads the instruction for
-** itself: one value that all of them shared would be kept in memory.
-*/
-#define INSTRUCTION(name) \
-  case OP_##name: case OP_##name + 128: run_##name: __attribute__((unused)); \
-    FETCH();
-#define FETCH() (i = *(const volatile Instruction *)pc++, steps++)
-
-/*
-** After `work`, goes straight to the instruction that is likely to follow, if it does. These jumps must
-** form no cycle, which would be a loop.
-*/
-#define FUSED(work, followers) { do work while (0); followers break; }
-#define NEXT_IS(name) ((*(const unsigned char *)pc & 127) == OP_##name)
-#define THEN(name) if (NEXT_IS(name)) goto run_##name;
-#define THEN_AGAIN(name, work) if (NEXT_IS(name)) { FETCH(); do work while (0); }
-
-#define OPERAND_A s2v(RA(i))
-
-/* Steps are paid at the same instructions as in Lua's loop, which also deals with a spent budget. */
-#define NEEDS_STEPS() if (l_unlikely(airsl_vm.steps_left < (int64_t)(unsigned)steps)) goto general
-#define PAY_STEPS() (savepc(L), airsl_vm.steps_left -= (unsigned)steps, steps = 0)
-
-#define ENTER_FRAME() \
-  (base = ci->func.p + 1, k = clLvalue(s2v(base - 1))->p->k, pc = ci->u.l.savedpc)
-
-/* After anything that may have run Lua code, which can move the stack or set a hook. */
-#define CARRY_ON() { updatebase(ci); if (l_unlikely(L->hookmask)) goto hand_over; break; }
-
-/* The instruction after a test is a jump, which is taken if the outcome is as the test's `k` says. */
-#define JUMP_IF(outcome) { if ((outcome) != GETARG_k(i)) { pc++; break; } JUMP_AS_NEXT(); }
-#define JUMP_AS_NEXT() { \
-  int offset = GETARG_sJ(*pc); \
-  if (offset <= 0) { NEEDS_STEPS(); PAY_STEPS(); } \
-  pc += offset + 1; break; }
-
-/* An operator that succeeds skips the instruction after it, which would call a metamethod. */
-#define GIVE_INTEGER(value) { lua_Integer result = (value); setivalue(OPERAND_A, result); pc++; break; }
-#define GIVE_FLOAT(value) { lua_Number result = (value); setfltvalue(OPERAND_A, result); pc++; break; }
-
-#define FLOAT_OPERATOR(right, operate) { \
-  const TValue *b = vRB(i), *c = (right); \
-  if (ttisfloat(b) && ttisfloat(c)) GIVE_FLOAT(operate(L, fltvalue(b), fltvalue(c))); \
-  if (ttisnumber(b) && ttisnumber(c)) GIVE_FLOAT(operate(L, nvalue(b), nvalue(c))); \
-  break; }
-
-#define OPERATOR(right, operator, operate) { \
-  if (ttisinteger(vRB(i)) && ttisinteger(right)) GIVE_INTEGER(intop(operator, ivalue(vRB(i)), ivalue(right))); \
-  FLOAT_OPERATOR(right, operate); }
-
-#define INTEGER_OPERATOR(right, operate) { \
-  if (ttisinteger(vRB(i)) && ttisinteger(right)) GIVE_INTEGER(operate(ivalue(vRB(i)), ivalue(right))); \
-  goto general; }
-
-#define DIVISION(right, operate, otherwise) { \
-  if (ttisinteger(vRB(i)) && ttisinteger(right)) { \
-    if (l_unlikely(ivalue(right) <= 0)) goto general; \
-    GIVE_INTEGER(operate(ivalue(vRB(i)), ivalue(right))); } \
-  otherwise; }
-
-#define FLOAT_FUNCTION(right, function) \
-  if (ttisnumber(vRB(i)) && ttisnumber(right)) pc++, function(L, RA(i), nvalue(vRB(i)), nvalue(right)); \
-  break
-
-#define ORDER(operator) { \
-  const TValue *a = OPERAND_A, *b = vRB(i); \
-  if (ttisinteger(a) && ttisinteger(b)) JUMP_IF(ivalue(a) operator ivalue(b)); \
-  if (ttisfloat(a) && ttisfloat(b)) JUMP_IF(fltvalue(a) operator fltvalue(b)); \
-  if (is_exact_float(a) && is_exact_float(b)) JUMP_IF(nvalue(a) operator nvalue(b)); \
-  if (ttisstring(a) && ttisstring(b) && (order = first_order(tsvalue(a), tsvalue(b))) != UNKNOWN) \
-    JUMP_IF(order operator 0); \
-  goto general; }
-
-#define ORDER_WITH_IMMEDIATE(operator) { \
-  const TValue *a = OPERAND_A; \
-  if (ttisinteger(a)) JUMP_IF(ivalue(a) operator GETARG_sB(i)); \
-  if (ttisfloat(a)) JUMP_IF(fltvalue(a) operator cast_num(GETARG_sB(i))); \
-  goto general; }
-
-#define EQUALITY(right) { \
-  int is_equal = equality(OPERAND_A, right); \
-  if (l_unlikely(is_equal == UNKNOWN)) goto general; \
-  JUMP_IF(is_equal); }
-
-/* `slot` is where `table` has the key, or NULL if that is not known. */
-#define GIVE_SLOT(table, slot) { \
-  const TValue *found = (slot); \
-  if (l_likely(found && !isempty(found))) { setobj2s(L, RA(i), found); break; } \
-  if (found && lacks((table)->metatable, TM_INDEX)) { setnilvalue(OPERAND_A); break; } }
-
-#define GET_SLOWLY(object, key) { if (get_slowly(L, object, key, RA(i))) break; goto general; }
-
-#define GET_NAME(object, key) { \
-  if (l_likely(ttistable(object))) GIVE_SLOT(hvalue(object), find_name(hvalue(object), tsvalue(key))); \
-  GET_SLOWLY(object, key); }
-
-#define MOVE() { setobjs2s(L, RA(i), RB(i)); }
-
-#define STORE(table, slot, value) { \
-  setobj2t(L, slot, value); luaC_barrierback(L, obj2gco(table), value); break; }
-
-#define SET_POSITION(table, position) { \
-  TValue *slot = find_position(table, position), *value = RKC(i); \
-  if (l_likely(slot && (!isempty(slot) || lacks(table->metatable, TM_NEWINDEX)))) STORE(table, slot, value); }
-
-#define SET_SLOWLY(table, key) { savestate(L, ci); if (set_slowly(L, table, key, RKC(i))) break; goto general; }
-
-#define SET_NAME(table, key) { \
-  TValue *slot = find_name(table, tsvalue(key)), *value = RKC(i); \
-  if (l_likely(slot && !isempty(slot))) STORE(table, slot, value); \
-  if (slot != &absentkey || !lacks(table->metatable, TM_NEWINDEX)) SET_SLOWLY(table, key); \
-  Node *main = hashstr(table, tsvalue(key)); \
-  if (isempty(gval(main)) && !isdummy(table) && !ttisnil(value) && !isblack(table)) { \
-    fill_node(L, main, tsvalue(key), value); invalidateTMcache(table); break; } \
-  savestate(L, ci); add_name(L, table, key, value); break; }
-
-#define UNKNOWN INT_MIN
-
-/* As a value that lasts until the next call of this. A local one would give the loop a frame in memory. */
-ALWAYS_INLINE const TValue *boxed(int integer) {
-  static TValue box;
-  setivalue(&box, integer);
-  return &box;
-}
-
-/* For a positive divisor. */
-ALWAYS_INLINE lua_Integer floor_quotient(lua_Integer a, lua_Integer b) {
-  return a >= 0 ? (lua_Integer)(l_castS2U(a) / l_castS2U(b)) : ~(lua_Integer)(l_castS2U(~a) / l_castS2U(b));
-}
-
-ALWAYS_INLINE lua_Integer floor_remainder(lua_Integer a, lua_Integer b) {
-  return intop(-, a, intop(*, floor_quotient(a, b), b));
-}
-
-ALWAYS_INLINE int is_exact_float(const TValue *value) {
-  return ttisfloat(value) || (ttisinteger(value) && l_intfitsf(ivalue(value)));
-}
-
-/* As `order_of`, if the first 16 bytes tell. */
-ALWAYS_INLINE int first_order(const TString *a, const TString *b) {
-  size_t at = __builtin_ctz(differences(getstr(a), getstr(b)) | 1 << 16);
-  return at == 16 && tsslen(a) > 16 ? UNKNOWN : order_from(a, b, at);
-}
-
-ALWAYS_INLINE int equality(const TValue *a, const TValue *b) {
-  if (rawtt(a) != rawtt(b)) {
-    if (!ttisnumber(a) || !ttisnumber(b)) return 0;
-    return is_exact_float(a) && is_exact_float(b) ? nvalue(a) == nvalue(b) : UNKNOWN;
-  }
-  if (ttisshrstring(a) || ttisLclosure(a)) return gcvalue(a) == gcvalue(b);
-  if (ttisinteger(a)) return ivalue(a) == ivalue(b);
-  if (ttype(a) <= LUA_TBOOLEAN) return 1;
-  if (ttisfloat(a)) return fltvalue(a) == fltvalue(b);
-  if (!ttistable(a)) return UNKNOWN;
-  if (hvalue(a) == hvalue(b)) return 1;
-  return lacks(hvalue(a)->metatable, TM_EQ) && lacks(hvalue(b)->metatable, TM_EQ) ? 0 : UNKNOWN;
-}
-
-/* A method that the object has, or that the `__index` table of its metatable has. Otherwise NULL. */
-ALWAYS_INLINE const TValue *find_method(lua_State *L, const TValue *object, const TString *name) {
-  const Table *metatable = NULL;
-  if (ttistable(object)) {
-    const TValue *own = find_name(hvalue(object), name);
-    if (!own || !isempty(own)) return own;
-    metatable = hvalue(object)->metatable;
-  } else if (ttisstring(object)) {
-    metatable = G(L)->mt[LUA_TSTRING];
-  }
-  const TValue *index = metatable ? find_name(metatable, G(L)->tmname[TM_INDEX]) : NULL;
-  const TValue *method = index && ttistable(index) ? find_name(hvalue(index), name) : NULL;
-  return method && !isempty(method) ? method : NULL;
-}
-
-/* Fills the slots from `first` to `last` with nil. False if there are more than three. */
-ALWAYS_INLINE int clear_few(StkId first, StkId last) {
-  if (last - first > 2) return 0;
-  setnilvalue(s2v(first));
-  setnilvalue(s2v(first + (last != first)));
-  setnilvalue(s2v(last));
-  return 1;
-}
+#include "instructions.h"
 
 void luaV_execute(lua_State *L, CallInfo *ci) {
   int steps = 0, order;
@@ -260,14 +79,14 @@ void luaV_execute(lua_State *L, CallInfo *ci) {
         if (l_unlikely(!ttistable(OPERAND_A))) goto general;
         Table *table = hvalue(OPERAND_A);
         const TValue *key = vRB(i);
-        if (ttisinteger(key)) SET_POSITION(table, ivalue(key))
+        if (ttisinteger(key)) SET_POSITION(table, ivalue(key), THEN(FORLOOP))
         else if (ttisshrstring(key)) SET_NAME(table, key);
         SET_SLOWLY(table, key);
       }
       INSTRUCTION(SETI) {
         if (l_unlikely(!ttistable(OPERAND_A))) goto general;
         Table *table = hvalue(OPERAND_A);
-        SET_POSITION(table, GETARG_B(i));
+        SET_POSITION(table, GETARG_B(i), );
         SET_SLOWLY(table, boxed(GETARG_B(i)));
       }
       INSTRUCTION(NEWTABLE)

@@ -9,7 +9,7 @@ ALWAYS_INLINE int lacks(const Table *metatable, TMS event) {
 }
 
 ALWAYS_INLINE int holds_name(const Node *node, const TString *name) {
-  return keystrval(node) == name && keyisshrstr(node);
+  return keyval(node).gc == (const GCObject *)name && keyisshrstr(node);
 }
 
 /* luaH_getshortstr with no loop, at which fuel would be checked. NULL if the chain is too long to tell. */

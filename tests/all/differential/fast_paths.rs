@@ -37,6 +37,13 @@ fn lists_have_the_length_and_the_order_that_they_have_in_native_lua() {
     assert_as_native(TABLES, 1_200);
 }
 
+#[test]
+fn a_strings_own_tostring_is_not_passed_over() {
+    let code = "getmetatable('').__tostring = string.upper print(#tostring('c'), ('%s %3s'):format('a', 'b'):byte(1, -1))
+                print(tostring('c') == 'C')";
+    assert_eq!(run_with_hook(code, false, None).0, b"1\t65\t32\t32\t32\t66\ntrue\n");
+}
+
 /// The output and the instructions. While a hook is set, only Lua's own loop runs.
 fn run_with_hook(program: &str, is_hooked: bool, limit: Option<u64>) -> (Vec<u8>, u64) {
     // A count of zero sets no hook, and takes as many instructions.

@@ -27,7 +27,3 @@ for _, left in ipairs(others) do
     report(pcall(function() return left .. right, right .. "-" .. left .. left .. right end))
   end
 end
-
-getmetatable("").__tostring = string.upper
-report(("%s %5s"):format("a", "b"), tostring("c"))
-getmetatable("").__tostring = nil

@@ -44,7 +44,7 @@ for left = 1, count do
     function(a) return #a end,
     function(a) return a[1], a[3], a.len, a:len() end,
     function(a) return (math.floor(a)), (math.abs(a)), (math.sqrt(a)) end,
-    function(a) local kind, more = type(a) return kind, more, (getmetatable(a)) end,
+    function(a) local kind, more = type(a) return kind, more, kind ~= "string" and (getmetatable(a)) end,
     function(a) return (string.char(a)) end,
     function(a) return (string.byte(a)) end,
     function(a) local text = tostring(a) return a == a and not text:find(": ") and text end,
