@@ -44,6 +44,7 @@ fn main() {
     println!("| Measure | Result | Aim |\n|---|---|---|");
     // The first set stays alive, so that the second cannot reuse its memory.
     let sets = LIFETIMES.map(load_many);
+    memory_after_dropping();
     for (lifetime, plugins) in LIFETIMES.into_iter().zip(&sets) {
         throughput(lifetime, plugins);
     }
@@ -116,9 +117,22 @@ fn load_many(lifetime: Lifetime) -> Vec<Plugin> {
     row(
         &format!("{lifetime:?}: resident, each of {PLUGINS}"),
         &format!("{resident:.0} KiB ({own:.0} KiB with shared pages counted once)"),
-        "under 1,024 KiB",
+        "under 150 KiB counted once",
     );
     plugins
+}
+
+/// The loading is not what is measured here, so it prints nothing.
+fn memory_after_dropping() {
+    let before = memory_kib()[1];
+    let plugins: Vec<_> = (0..PLUGINS)
+        .map(|_| load(PRICING, Lifetime::Stateful, Policy::confined()))
+        .collect();
+    let taken = memory_kib()[1] - before;
+    drop(plugins);
+    let kept = memory_kib()[1] - before;
+    let result = format!("{:.0} of {:.0} MiB", kept / 1024.0, taken / 1024.0);
+    row("Stateful: kept after dropping them all", &result, "");
 }
 
 /// Each thread goes round its own share of the plugins.

@@ -124,12 +124,17 @@ static int add_slab(void) {
   return 1;
 }
 
+/* While the heap is small, so is each list, and a short script then writes to few pages. */
+#define SMALL_HEAP (192 << 10)
+#define SHORT_LIST_BYTES 256
+
 /* Cuts a hole into a list of cells. */
 static __attribute__((noinline)) Cell *new_cells(size_t class) {
   if (!(hole_classes >> class)) merge_if_wasteful(sizeof(Slab));
   if (!(hole_classes >> class) && !add_slab()) return NULL;
   Hole *hole = take_hole(class);
-  size_t size = size_of(class), spare = hole->size % size;
+  size_t size = size_of(class), wanted = held < SMALL_HEAP && hole->size > SHORT_LIST_BYTES ? SHORT_LIST_BYTES : hole->size;
+  size_t spare = hole->size - wanted / size * size;
   char *first = (char *)hole, *last = first + hole->size - spare - size;
   if (spare) add_hole(last + size, spare);
   for (char *at = first; at < last; at += size) ((Cell *)at)->next = (Cell *)(at + size);
@@ -203,6 +208,19 @@ static inline __attribute__((always_inline)) void *lua_heap(void *unused, void *
   if (!fits(new_size) || !(block = take(new_size))) return NULL;
   airsl_vm.heap_used += new_size;
   return block;
+}
+
+/*
+** For the snapshot: gives up the free blocks that set-up has left all over the heap. An instance that used
+** them would need its own copy of each page that they are in.
+*/
+void airsl_forget_free_blocks(void) {
+  for (size_t class = 0; class < CLASSES; class++) free_cells[class] = NULL, holes[class] = NULL;
+  hole_classes = in_holes = 0;
+  /* A block this large comes from the end, so the general allocator's gaps all lie before it. */
+  void *volatile end = malloc(SMALL_HEAP), *volatile filler;
+  free(end);
+  do filler = malloc(1); while (filler < end);
 }
 
 #define CACHED_BYTES (8 << 20)

@@ -56,6 +56,7 @@ extern "C" fn airsl_initialize() {
     let state = build().expect("set-up does not depend on input");
     state.lua.gc_collect().expect("nothing has a finalizer yet");
     STATE.set(Some(Box::leak(Box::new(state))));
+    vm::airsl_forget_free_blocks();
 }
 
 fn build() -> mlua::Result<State> {

@@ -28,6 +28,7 @@ unsafe extern "C" {
     #[link_name = "airsl_vm"]
     static VM: Vm;
     pub safe fn airsl_new_state() -> *mut lua_State;
+    pub safe fn airsl_forget_free_blocks();
     pub fn airsl_allow_warnings(state: *mut lua_State);
     pub fn airsl_run_finalizers(state: *mut lua_State);
     pub fn airsl_push_live_string(state: *mut lua_State, contents: *const c_char);
