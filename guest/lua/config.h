@@ -72,6 +72,7 @@ FILE *airsl_tmpfile(void);
 FILE *airsl_popen(const char *command, const char *mode);
 int airsl_pclose(FILE *pipe);
 int airsl_fflush(FILE *file);
+int airsl_setvbuf(FILE *file, char *buffer, int mode, size_t size);
 int airsl_system(const char *command);
 int airsl_remove(const char *path);
 int airsl_rename(const char *source, const char *target);
@@ -98,6 +99,7 @@ size_t airsl_strftime(char *buffer, size_t size, const char *format, const struc
 /* Lua reopens only to switch to binary mode, which POSIX does not have. */
 #define freopen(path, mode, file) (rewind(file), (file))
 #define fflush airsl_fflush
+#define setvbuf airsl_setvbuf
 #define tmpfile airsl_tmpfile
 #define l_popen(L, command, mode) (fflush(NULL), airsl_popen(command, mode))
 #define l_pclose(L, pipe) airsl_pclose(pipe)

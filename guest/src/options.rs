@@ -14,6 +14,8 @@ pub struct Options {
     /// Whether the host is told of each line that runs.
     #[cfg(not(feature = "portable"))]
     pub count_lines: bool,
+    /// Whether writes to stdout may be gathered. The host has to fetch the last of them after a trap.
+    pub batch_output: bool,
     pub features: Features,
 }
 
@@ -27,6 +29,8 @@ impl Options {
                 "exact-events" => options.exact_events = true,
                 #[cfg(not(feature = "portable"))]
                 "count-lines" => options.count_lines = true,
+                #[cfg(not(feature = "portable"))]
+                "batch-output" => options.batch_output = true,
                 _ if options.features.enable(name) => {}
                 _ => return Err(format!("there is no option {}", quoted(name))),
             }

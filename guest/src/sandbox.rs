@@ -92,12 +92,17 @@ fn run(request: &Request, instructions: Option<u64>, keep: Keep) -> Report {
         return report(Err(refusal), 0, 0);
     }
     vm().start_request(instructions);
-    batch::start_request();
-    let served =
+    let mut served =
         vm::until_halted(|| serve(request, keep)).unwrap_or_else(|| Err(stop::take_ending()));
     streams::flush_print();
     libc::flush_files();
-    let _ = batch::deliver();
+    if let Some(lost) = batch::end_request() {
+        match served {
+            Ok(_) => served = Err(problem(failure::describe("writing", &lost))),
+            Err(Ending::Exited(0)) => served = Err(Ending::Exited(1)),
+            Err(_) => {}
+        }
+    }
     if matches!(request, Request::Finish) {
         vm().halting.set(1);
     }

@@ -71,7 +71,7 @@ extern "C" fn airsl_checkpoint() {
     }
     if vm().profiling.get() == 0 {
         vm().call_in_after(i64::MAX);
-        let _ = batch::deliver();
+        batch::end_burst();
     } else if profiler::due() {
         profiler::sample(&vm::traceback(0));
     }

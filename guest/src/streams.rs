@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use wasip2::cli::{stderr, stdin, stdout, terminal_stderr, terminal_stdin, terminal_stdout};
 use wasip2::io::streams::{InputStream, OutputStream, StreamError};
 
-use crate::batch;
+use crate::batch::{self, Writer};
 use crate::language::withheld;
 use crate::platform::access::Kind;
 use crate::platform::{Failure, IoFailure};
@@ -51,9 +51,15 @@ fn failure(target: &str, error: StreamError) -> Failure {
     })
 }
 
-fn send(output: Output, bytes: &[u8]) -> Result<(), Failure> {
-    if matches!(output, Output::Stdout) && batch::add(bytes)? {
-        return Ok(());
+fn send(writer: Writer, output: Output, bytes: &[u8]) -> Result<(), Failure> {
+    if matches!(output, Output::Stdout) {
+        let is_gathered = batch::add(writer, bytes);
+        if writer == Writer::Checked {
+            batch::take_failure()?;
+        }
+        if is_gathered {
+            return Ok(());
+        }
     }
     HANDLES.with_borrow_mut(|handles| {
         let (name, stream) = match output {
@@ -74,19 +80,23 @@ fn send(output: Output, bytes: &[u8]) -> Result<(), Failure> {
 }
 
 pub fn write(output: Output, bytes: &[u8]) -> Result<(), Failure> {
+    write_as(Writer::Checked, output, bytes)
+}
+
+fn write_as(writer: Writer, output: Output, bytes: &[u8]) -> Result<(), Failure> {
     withheld::check(match output {
         Output::Stdout => Kind::Stdout,
         Output::Stderr => Kind::Stderr,
     })?;
     flush_print();
-    send(output, bytes)
+    send(writer, output, bytes)
 }
 
 // Lua's `print` ignores write errors, and so do these two.
 
 pub fn print(piece: &[u8]) {
     if LINE.with_borrow(Vec::len) + piece.len() > WRITE_BYTES {
-        let _ = write(Output::Stdout, piece);
+        let _ = write_as(Writer::Print, Output::Stdout, piece);
     } else {
         LINE.with_borrow_mut(|line| line.extend_from_slice(piece));
     }
@@ -95,7 +105,7 @@ pub fn print(piece: &[u8]) {
 pub fn flush_print() {
     LINE.with_borrow_mut(|line| {
         if !line.is_empty() {
-            let _ = send(Output::Stdout, line);
+            let _ = send(Writer::Print, Output::Stdout, line);
             line.clear();
         }
     });

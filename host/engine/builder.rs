@@ -97,7 +97,8 @@ impl<P> EngineBuilder<P> {
         self
     }
 
-    /// Shows `watcher` the captured output as it is written. If it fails, so does the script's write.
+    /// Shows `watcher` the captured output as it is written, though a burst of writes may come as one.
+    /// If it fails, so does the script's write.
     pub fn watch_output(
         mut self,
         watcher: impl Fn(OutputStream, &[u8]) -> io::Result<()> + Send + Sync + 'static,

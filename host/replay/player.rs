@@ -98,6 +98,11 @@ impl Track for Arc<Player> {
     fn replay(&self, gate: &Gate, question: &Question) -> Option<Result<Vec<u8>, Stop>> {
         Some(self.answer(gate, question))
     }
+
+    /// Only what a stopped guest had gathered comes this way. All other output is a call.
+    fn relay(&self, _: &Gate, written: Written) {
+        lock(&self.progress).output.push(written);
+    }
 }
 
 impl Player {

@@ -20,6 +20,7 @@ use super::image::Transfer;
 use super::journal::Track;
 use super::wit::types::{self, Failure};
 use super::{Blueprint, Fault, Gate, Stop, bindings};
+use crate::base::address_space;
 
 /// The guest needs a handle for each standard stream and little else.
 pub(super) const MAX_WASI_HANDLES: usize = 64;
@@ -174,6 +175,14 @@ impl ResourceLimiter for Host {
             self.grown_bytes += desired.saturating_sub(current);
         }
         Ok(true)
+    }
+
+    fn memory_grow_failed(&mut self, _: wasmtime::Error) -> wasmtime::Result<()> {
+        if address_space::is_scarce() {
+            let reason = Stop::Broken(address_space::EXHAUSTED.into());
+            return Err(self.gate.meter().stop(reason).into());
+        }
+        Ok(())
     }
 
     fn table_growing(

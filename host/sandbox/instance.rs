@@ -1,5 +1,6 @@
 //! One store and one instance: starting it, running a call in it, and saving it.
 
+use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
@@ -17,7 +18,9 @@ use super::wit::sandbox::{self as wit, Ending, Request};
 use super::{
     Blueprint, CallSettings, Host, Image, Memory, Occupant, Run, Stop, Task, post_mortem, request,
 };
-use crate::base::{Error, Outcome, ResourceLimits, Result, ScriptError, Usage, Values, value};
+use crate::base::{
+    Error, Outcome, ResourceLimits, Result, ScriptError, Usage, Values, address_space, value,
+};
 
 /// Configuring, saving and restoring are not billed, but a guest cannot make them last for ever.
 const HOUSEKEEPING: ResourceLimits = ResourceLimits::none().with_fuel(Some(10_000_000_000));
@@ -51,7 +54,13 @@ pub(crate) struct Instance {
 }
 
 fn broken(error: wasmtime::Error) -> Error {
-    Error::Sandbox(error.root_cause().to_string())
+    let cause = error.root_cause();
+    let is_refusal = cause.downcast_ref() == Some(&rustix::io::Errno::NOMEM)
+        || cause.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::OutOfMemory);
+    match is_refusal && address_space::is_scarce() {
+        true => Error::Sandbox(address_space::EXHAUSTED.into()),
+        false => Error::Sandbox(cause.to_string()),
+    }
 }
 
 impl Instance {

@@ -41,8 +41,7 @@ pub(super) async fn examine(store: &mut Store<Host>, trap: &wasmtime::Error) -> 
     *gate.meter() = billed;
     let mut report = report.unwrap_or_default();
     if let Some((serial, bytes)) = report.batch.take() {
-        // The run has its reason to stop already.
-        let _ = store.data_mut().write_batch(serial, &bytes).await;
+        store.data_mut().write_last_batch(serial, &bytes).await;
     }
     report
 }

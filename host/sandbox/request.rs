@@ -1,9 +1,10 @@
 //! From the library's types to the WIT's.
 
+use std::io::IsTerminal;
 use std::path::Path;
 
 use super::wit::sandbox::{Chunk, Event, FunctionCall, Grants, Language, Request, Settings};
-use super::{Blueprint, Script};
+use super::{Blueprint, Script, Streams};
 use crate::base::value::Answer;
 use crate::base::{Error, Result};
 use crate::policy::{Access, LanguageSurface, LuaFeature, Policy};
@@ -138,7 +139,18 @@ pub(crate) fn options(blueprint: &Blueprint) -> Vec<String> {
     if blueprint.options.line_profile.is_some() {
         names.push("count-lines".into());
     }
+    if may_batch_output(blueprint) {
+        names.push("batch-output".into());
+    }
     names
+}
+
+/// Not where a person watches, unless the fuel has to be the same wherever the output goes.
+fn may_batch_output(blueprint: &Blueprint) -> bool {
+    let options = &blueprint.options;
+    let is_watched = options.streams == Streams::Inherited && std::io::stdout().is_terminal();
+    // The profiler has the guest's checkpoints to itself.
+    options.profile.is_none() && (blueprint.is_repeatable() || !is_watched)
 }
 
 pub(crate) fn settings(blueprint: &Blueprint) -> Settings {

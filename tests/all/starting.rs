@@ -31,6 +31,19 @@ fn a_run_works_and_is_held_to_its_limits_in_a_gibibyte_of_address_space() {
     run("local t = {} while true do t[#t + 1] = ('x'):rep(1 << 20) .. #t end")
         .fails(1, &["memory"]);
 
+    let grows = "local t = {} for i = 1, 15 do t[i] = ('x'):rep(1e8) end";
+    let arguments = [
+        "run",
+        "--fail-open",
+        "--memory-limit",
+        "2GiB",
+        "--fuel",
+        "none",
+        "-e",
+        grows,
+    ];
+    finish(&mut within_a_gibibyte(&scratch, &arguments), b"").fails(0, &["raise `ulimit -v`"]);
+
     // This command asks for a pool.
     let shipping = repository("examples/extensions/shipping");
     let serve = [

@@ -27,4 +27,5 @@ def test_every_link_leads_somewhere(page):
     for link in re.findall(r"\]\(([^):\s]+)\)", re.sub(r"`[^`\n]*`", "", prose(here))):
         file, _, anchor = link.partition("#")
         target = here.parent / file if file else here
-        assert target.exists() and (not anchor or anchor in anchors(target)), link
+        assert target.exists(), link
+        assert not anchor or anchor in anchors(target), link

@@ -53,7 +53,7 @@ static int write_float(char *buffer, size_t size, double value, int precision, i
     /* The power of ten, or one less. 1233 / 4096 is the logarithm of two. */
     int exponent = value == 0 ? 0 : ((int)(bits >> 52 & 0x7ff) - 1023) * 1233 >> 12;
     digits = scaled(bits, decimals = precision - 1 - exponent);
-    if (digits >= powers_of_ten[precision]) digits = scaled(bits, --decimals);
+    if (digits != NO_FIT && digits >= powers_of_ten[precision]) digits = scaled(bits, --decimals);
     /* Below that, `%g` writes an exponent. */
     if (precision - 1 - decimals < -4) digits = NO_FIT;
     for (; digits % 10 == 0 && decimals > 0; decimals--) digits /= 10;

@@ -1,6 +1,6 @@
 /*
 ** Reading, writing and making tables, for the interpreter. Every key ends up in the node that Lua's own
-** code would put it in, so the order of `pairs` and the result of `#` are Lua's.
+** code would put it in, so the order of `pairs` and the result of `#` are what Lua's would be.
 */
 
 /* Whether a metatable is known to lack the metamethod. Lua notes that the first time it looks. */

@@ -12,6 +12,7 @@ use crate::streams::{self, Output};
 
 pub type File = c_void;
 
+const FULLY_BUFFERED: c_int = 0;
 const UNBUFFERED: c_int = 2;
 const ESPIPE: c_int = 29;
 
@@ -47,13 +48,31 @@ pub fn flush_files() {
     unsafe { fflush(ptr::null_mut()) };
 }
 
+fn is_stdout(file: *mut File) -> bool {
+    !file.is_null() && STANDARD.with_borrow(|standard| standard[1] == file)
+}
+
 #[unsafe(no_mangle)]
 unsafe extern "C" fn airsl_fflush(file: *mut File) -> c_int {
-    let is_stdout = STANDARD.with_borrow(|standard| standard[1] == file);
-    match is_stdout && !file.is_null() {
-        true => status("file:flush", batch::deliver()),
-        false => unsafe { fflush(file) },
+    let flushed = unsafe { fflush(file) };
+    if flushed != 0 || !is_stdout(file) {
+        return flushed;
     }
+    batch::end_burst();
+    status("file:flush", batch::take_failure())
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn airsl_setvbuf(
+    file: *mut File,
+    buffer: *mut c_char,
+    mode: c_int,
+    size: usize,
+) -> c_int {
+    if is_stdout(file) && mode != FULLY_BUFFERED {
+        batch::turn_off();
+    }
+    unsafe { setvbuf(file, buffer, mode, size) }
 }
 
 fn stream(source: Source, mode: &CStr) -> *mut File {

@@ -87,7 +87,15 @@ fn captures(lua: &Lua, regex: &Regex, text: &str) -> mlua::Result<Option<Table>>
     };
     let names = regex.capture_names().zip(groups.iter()).enumerate();
     let matched = names.filter_map(|(index, (name, group))| Some((index, name, group?.as_str())));
-    values::table_of_texts(lua, matched).map(Some)
+    // With room made for groups that did not match, `#` would find another border.
+    let sizes = match groups.iter().all(|group| group.is_some()) {
+        true => (
+            groups.len() - 1,
+            1 + regex.capture_names().flatten().count(),
+        ),
+        false => (0, 0),
+    };
+    values::table_of_texts(lua, sizes, matched).map(Some)
 }
 
 /// Written out so that the result is measured against the ceiling as it grows.

@@ -63,13 +63,14 @@ pub fn new_array(lua: &Lua) -> mlua::Result<Table> {
 /// One protected call fills it, where mlua would make one for each entry.
 pub fn table_of_texts<'a>(
     lua: &Lua,
+    (list_size, other_size): (usize, usize),
     mut entries: impl Iterator<Item = (usize, Option<&'a str>, &'a str)>,
 ) -> mlua::Result<Table> {
     // SAFETY: the call is protected, pushes at most four values, and owns nothing.
     unsafe {
         lua.exec_raw((), |state| {
             let push = |text: &str| ffi::lua_pushlstring(state, text.as_ptr().cast(), text.len());
-            ffi::lua_newtable(state);
+            ffi::lua_createtable(state, list_size as c_int, other_size as c_int);
             for (position, name, text) in &mut entries {
                 push(text);
                 ffi::lua_pushvalue(state, 2);

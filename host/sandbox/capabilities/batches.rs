@@ -2,52 +2,42 @@
 
 use super::streams::Stream;
 use crate::sandbox::wit::output;
-use crate::sandbox::{CALL, Fault, Host, SYSTEM_CALL, Stop};
+use crate::sandbox::wit::types::{Failure, IoFailure};
+use crate::sandbox::{CALL, Fault, Host, Stop};
 
 pub(crate) const MAX_BATCH_BYTES: usize = 16 << 10;
 
 impl Host {
-    /// How much may be gathered: nothing where someone sees or keeps each write by itself.
-    fn batch_room(&self) -> usize {
-        let (gate, streams) = (&self.gate, &self.streams);
-        // Whether it is a terminal must not change the fuel of a run that has to repeat.
-        let is_seen = gate.is_journaled()
-            || gate.blueprint.options.output_watcher.is_some()
-            || gate.blueprint.options.profile.is_some()
-            || (!gate.blueprint.is_repeatable() && streams.is_terminal(Stream::Stdout));
-        match is_seen || streams.stdout_has_failed() {
-            true => 0,
-            false => gate.meter().output_left().min(MAX_BATCH_BYTES as u64) as usize,
+    /// Writes the batch of a guest that has been stopped, unless it was written before the stop.
+    pub(in crate::sandbox) async fn write_last_batch(&mut self, serial: u32, bytes: &[u8]) {
+        if self.last_batch != Some(serial) && !bytes.is_empty() {
+            // The run has its reason to stop already.
+            let _ = self.streams.write_unbilled(Stream::Stdout, bytes).await;
         }
-    }
-
-    /// Writes a batch, unless it is the one that was written last. A stop does not prevent that.
-    pub(in crate::sandbox) async fn write_batch(
-        &mut self,
-        serial: u32,
-        bytes: &[u8],
-    ) -> Result<std::io::Result<()>, Stop> {
-        if self.last_batch.replace(serial) == Some(serial) || bytes.is_empty() {
-            return Ok(Ok(()));
-        }
-        if bytes.len() > MAX_BATCH_BYTES || self.gate.is_journaled() {
-            let reason = "the guest gathered output that it had no room for";
-            return Err(self.gate.meter().stop(Stop::Broken(reason.into())));
-        }
-        self.streams.write_then_charge(Stream::Stdout, bytes).await
     }
 }
 
 impl output::Host for Host {
     fn room(&mut self) -> wasmtime::Result<u32> {
-        self.gate.charge(CALL + SYSTEM_CALL)?;
-        Ok(self.batch_room() as u32)
+        self.gate.charge(CALL)?;
+        Ok(self.gate.meter().output_left().min(MAX_BATCH_BYTES as u64) as u32)
     }
 
     async fn deliver(&mut self, serial: u32, bytes: Vec<u8>) -> Result<(), Fault> {
-        let written = self.write_batch(serial, &bytes).await?;
-        self.gate.meter().host_call(0)?;
-        self.gate.take_turns().await;
-        written.map_err(|cause| Fault::io("stdout", &cause))
+        if bytes.len() > MAX_BATCH_BYTES {
+            return Err(Stop::Broken("the guest gathered too much output".into()).into());
+        }
+        let (gate, counted_before) = (&self.gate, self.gate.meter().output_bytes);
+        let written = gate.write_call(false, &bytes).answer(async {
+            let written = self.streams.write(Stream::Stdout, &bytes).await?;
+            Ok(written.map_err(|cause| (cause.raw_os_error().unwrap_or(0), cause.to_string())))
+        });
+        let written = written.await;
+        if gate.meter().output_bytes != counted_before {
+            self.last_batch = Some(serial);
+        }
+        let target = "stdout".into();
+        written?
+            .map_err(|(code, text)| Fault::Failed(Failure::Io(IoFailure { target, code, text })))
     }
 }

@@ -3,7 +3,6 @@
 use std::collections::VecDeque;
 use std::io;
 use std::os::fd::BorrowedFd;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use super::descriptor;
@@ -33,8 +32,6 @@ impl Stream {
 pub(crate) struct StandardStreams {
     pub(super) gate: Arc<Gate>,
     captured: Mutex<Captured>,
-    /// Whether the latest write to it has.
-    stdout_has_failed: AtomicBool,
 }
 
 #[derive(Default)]
@@ -49,7 +46,6 @@ impl StandardStreams {
         Self {
             gate,
             captured: Mutex::default(),
-            stdout_has_failed: AtomicBool::new(false),
         }
     }
 
@@ -80,10 +76,6 @@ impl StandardStreams {
         self.are_inherited() && rustix::termios::isatty(stream.descriptor())
     }
 
-    pub fn stdout_has_failed(&self) -> bool {
-        self.stdout_has_failed.load(Ordering::Relaxed)
-    }
-
     /// Up to `most` bytes of stdin; none at its end.
     pub async fn read(&self, most: usize) -> Result<io::Result<Vec<u8>>, Stop> {
         if !self.is_open(Stream::Stdin) {
@@ -102,18 +94,7 @@ impl StandardStreams {
     /// Delivers as much as the output limit allows, and stops the run if that is not all.
     pub async fn write(&self, stream: Stream, bytes: &[u8]) -> Result<io::Result<()>, Stop> {
         self.gate.charge(self.write_price(bytes))?;
-        self.send(stream, bytes).await
-    }
-
-    /// As [`write`](Self::write), for bytes that the script has written already, with fuel to spare.
-    pub async fn write_then_charge(
-        &self,
-        stream: Stream,
-        bytes: &[u8],
-    ) -> Result<io::Result<()>, Stop> {
-        let price = self.write_price(bytes);
-        let written = self.send(stream, bytes).await?;
-        self.gate.charge(price).map(|()| written)
+        self.write_unbilled(stream, bytes).await
     }
 
     fn write_price(&self, bytes: &[u8]) -> u64 {
@@ -124,7 +105,11 @@ impl StandardStreams {
         per(BYTE, bytes.len()) + delivery.unwrap_or(0)
     }
 
-    async fn send(&self, stream: Stream, bytes: &[u8]) -> Result<io::Result<()>, Stop> {
+    pub(super) async fn write_unbilled(
+        &self,
+        stream: Stream,
+        bytes: &[u8],
+    ) -> Result<io::Result<()>, Stop> {
         if !self.is_open(stream) {
             return Ok(Err(withheld()));
         }
@@ -136,10 +121,6 @@ impl StandardStreams {
             self.capture(stream, allowed)?;
             self.show_watcher(stream, allowed)
         };
-        if stream == Stream::Stdout {
-            self.stdout_has_failed
-                .store(written.is_err(), Ordering::Relaxed);
-        }
         if allowed.len() < bytes.len() {
             return Err(self.gate.meter().stop(Stop::Output));
         }

@@ -198,6 +198,7 @@ fn lengths_and_tags_that_break_the_abi_end_the_run_and_nothing_else() {
         ("files/write", &[Text(&note), Number(0), most]),
         ("files/open", &[Text(&note), Number(99)]),
         ("processes/run", &[Number(0), most]),
+        ("output/deliver", &[Number(0), Number(0), Number(16385)]),
         ("image-store/put", &[most, Text(b"x")]),
         ("image-store/piece-bytes", &[most]),
     ] {

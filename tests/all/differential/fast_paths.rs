@@ -41,7 +41,18 @@ fn lists_have_the_length_and_the_order_that_they_have_in_native_lua() {
 fn a_strings_own_tostring_is_not_passed_over() {
     let code = "getmetatable('').__tostring = string.upper print(#tostring('c'), ('%s %3s'):format('a', 'b'):byte(1, -1))
                 print(tostring('c') == 'C')";
-    assert_eq!(run_with_hook(code, false, None).0, b"1\t65\t32\t32\t32\t66\ntrue\n");
+    assert_eq!(
+        run_with_hook(code, false, None).0,
+        b"1\t65\t32\t32\t32\t66\ntrue\n"
+    );
+}
+
+#[test]
+fn a_hook_set_in_a_tail_call_counts_as_in_native_lua() {
+    let code =
+        "local n = 0 local function f() return debug.sethook(function() n = n + 1 end, '', 1) end
+                f() debug.sethook() print(n)";
+    assert_eq!(run_with_hook(code, false, None).0, b"3\n");
 }
 
 /// The output and the instructions. While a hook is set, only Lua's own loop runs.

@@ -2,7 +2,6 @@
 
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
-use std::sync::{Arc, Mutex};
 
 use airsl_wasm::{Engine, Error, Policy, Script};
 
@@ -122,22 +121,69 @@ fn output_arrives_while_the_script_goes_on_computing() {
 }
 
 #[test]
-fn a_watcher_sees_each_write_by_itself() {
-    let writes = Arc::new(Mutex::new(0));
-    let counter = Arc::clone(&writes);
-    let builder = Engine::builder()
-        .policy(Policy::confined())
-        .watch_output(move |_, _| {
-            *counter.lock().unwrap() += 1;
-            Ok(())
-        });
-    builder
+fn a_script_can_turn_gathering_off() {
+    let engine = Engine::builder()
+        .policy(Policy::standard())
         .build()
-        .unwrap()
-        .eval(&Script::from_source(COUNTS))
-        .result
         .unwrap();
-    assert_eq!(*writes.lock().unwrap(), 5000);
+    let run = engine.eval(&Script::from_source(format!(
+        "io.stdout:setvbuf('line') {COUNTS}"
+    )));
+    assert_eq!(String::from_utf8(run.stdout).unwrap(), numbers(5000));
+    assert!(run.usage.host_calls >= 5000);
+}
+
+#[test]
+fn a_batch_that_cannot_be_written_fails_the_flush_or_else_the_run() {
+    let scratch = Scratch::new();
+    let run = |code: &str| {
+        let mut command = std::process::Command::new("sh");
+        let line = "trap '' XFSZ; ulimit -f 1; \"$0\" run --policy trusted -e \"$1\" >out";
+        command
+            .args(["-c", line, crate::support::BINARY, code])
+            .current_dir(&scratch.root);
+        finish(&mut command, b"")
+    };
+    // The compiled code cannot be cached under that limit.
+    scratch.eval(&[], "").ok();
+    let writes = "for i = 1, 400 do assert(io.write(i, '\\n')) end";
+    run(&format!("{writes} os.time() assert(io.stdout:flush())")).fails(1, &[":1:", "too large"]);
+    run(writes).fails(1, &["writing failed on `stdout`", "too large"]);
+    run(&format!("{writes} os.exit(0)")).fails(1, &[]);
+    run(COUNTS).ok();
+}
+
+#[test]
+fn a_recording_burns_the_same_fuel_and_replays_the_same_output() {
+    let scratch = Scratch::new();
+    let code = format!("{COUNTS}; ('a'):rep(200):find(('a*'):rep(12) .. 'b')");
+    for (code, exit) in [(COUNTS, 0), (&code, 1)] {
+        let fuel = |more: &[&str]| {
+            let flags = [
+                &[
+                    "--deterministic",
+                    "--fuel",
+                    "30000000",
+                    "--report",
+                    "report",
+                ],
+                more,
+            ]
+            .concat();
+            assert_eq!(
+                scratch.eval(&flags, code).fails(exit, &[]).stdout,
+                numbers(5000)
+            );
+            serde_json::from_str::<serde_json::Value>(&scratch.read("report")).unwrap()["fuel"]
+                .as_u64()
+                .unwrap()
+        };
+        assert_eq!(fuel(&[]), fuel(&["--record", "run.rec"]));
+        assert_eq!(
+            scratch.run(&["replay", "run.rec"]).fails(exit, &[]).stdout,
+            numbers(5000)
+        );
+    }
 }
 
 #[test]

@@ -19,6 +19,14 @@ for _, value in ipairs(values) do
   report(tostring(value), value .. "", ("%g %.2f %.0f %.17g"):format(value, value, value, value))
   try(format(pick { "f", "g", "e" }), value)
 end
+for precision = 0, 21 do
+  for power = -24, 16 do
+    for _, digits in ipairs { 1, 3, 7, 9.999 } do
+      local value = tonumber(digits .. "e" .. power)
+      report(("%." .. precision .. "g %." .. precision .. "f"):format(value, value))
+    end
+  end
+end
 local others = { 0, 7, -7, 255, 1 << 32, -(1 << 40), math.maxinteger, math.mininteger, 3.0, 3.5, "12", "", "text",
   "a\0b", ("long"):rep(40), true }
 for _ = 1, 6000 do try(format(pick { "d", "s", "x", "X", "f", "g", "i" }), pick(others)) end
