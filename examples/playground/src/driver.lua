@@ -14,10 +14,18 @@ local next, pcall, rawget, rawset, tostring, type = next, pcall, rawget, rawset,
 local byte, find, format = string.byte, string.find, string.format
 local gsub, rep, sub = string.gsub, string.rep, string.sub
 local concat, pack, sort = table.concat, table.pack, table.sort
-local math_type, utf8_len = math.type, utf8.len
+local math_type, codepoint, utf8_len = math.type, utf8.codepoint, utf8.len
 local null = airsstack.json.null
 
 local ESCAPES = { ["\n"] = "\\n", ["\r"] = "\\r", ["\t"] = "\\t", ['"'] = '\\"', ["\\"] = "\\\\" }
+--- Characters that a browser does not draw, or that reorder the text around them.
+local UNSEEN = {
+  "\xC2[\x80-\x9F\xAD]", -- U+0080 to U+009F, and U+00AD
+  "\u{61C}",
+  "\xE2\x80[\x8B\x8E\x8F\xA8-\xAE]", -- U+200B, U+200E, U+200F, and U+2028 to U+202E
+  "\xE2\x81[\xA0-\xAF]", -- U+2060 to U+206F
+  "\u{FEFF}",
+}
 local KEYWORDS = " and break do else elseif end false for function goto if in"
   .. " local nil not or repeat return then true until while "
 
@@ -40,6 +48,20 @@ local function as_utf8(text)
     pieces[#pieces + 1] = sub(text, from, bad - 1) .. escape(sub(text, bad, bad))
     from = bad + 1
   end
+end
+
+---@param character string
+local function escape_code_point(character)
+  return format("\\u{%X}", codepoint(character))
+end
+
+---@param text string
+local function quote(text)
+  text = as_utf8((gsub(text, '[%c"\\]', escape)))
+  for index = 1, #UNSEEN do
+    text = gsub(text, UNSEEN[index], escape_code_point)
+  end
+  return '"' .. text .. '"'
 end
 
 --- As much of the text as there is room for, and a note if that is not all.
@@ -140,7 +162,7 @@ function spell(value, depth)
   room = room - 2 * depth - 4
   if type(value) == "string" then
     local kept, note = fit(value)
-    return '"' .. as_utf8((gsub(kept, '[%c"\\]', escape))) .. '"' .. note
+    return quote(kept) .. note
   end
   if type(value) == "userdata" and value == null then return "airsstack.json.null" end
   local is_spelt, text = pcall(tostring, value)

@@ -14,7 +14,7 @@ const form = byId<HTMLFormElement>("controls");
 const picker = byId<HTMLSelectElement>("script");
 const link = byId<HTMLInputElement>("link");
 
-const shelf = new Shelf(() => tell("This browser will not store your script. Copy it, or share a link, before you leave."));
+const shelf = new Shelf();
 const editor = new Editor(byId("editor"), () => {
   save();
   results.followEdit();
@@ -42,6 +42,7 @@ function listScripts(): void {
   byId("saved").hidden = names.length === 0;
   picker.value = openName;
   setHidden(byId("delete"), isSample(openName));
+  byId("unstored").hidden = !shelf.hasUnstored;
 }
 
 function remember(name: string): void {
@@ -145,6 +146,9 @@ addEventListener("keydown", (event) => {
 });
 addEventListener("hashchange", openLink);
 addEventListener("storage", listScripts);
+addEventListener("beforeunload", (event) => {
+  if (shelf.hasUnstored) event.preventDefault();
+});
 
 const place = shelf.place;
 if (place) settings.value = place.settings;

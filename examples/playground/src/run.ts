@@ -35,7 +35,7 @@ export async function run(source: string, { onStart, onReturn, ...options }: Run
     onStart();
     const { usage } = await sandbox.call("(run)");
     onReturn();
-    return { returned: await results(sandbox), usage };
+    return { returned: await results(sandbox, options.signal), usage };
   } catch (error) {
     return { fault: faultOf(error), usage: error instanceof LuaError ? error.usage : undefined };
   } finally {
@@ -53,11 +53,13 @@ async function prepare(sandbox: WorkerSandbox, source: string): Promise<void> {
   await execute(SCRIPT_NAME, `_ENV["(script)"] = function(...) ${body}\nend`);
 }
 
-async function results(sandbox: WorkerSandbox): Promise<string> {
+async function results(sandbox: WorkerSandbox, signal: AbortSignal): Promise<string> {
   try {
     const shown = await sandbox.eval('return _ENV["(show)"]()', { name: DRIVER_NAME, instructionLimit: DRIVER_INSTRUCTIONS });
     return String(shown.value);
   } catch (error) {
+    // Stop can come here too, as a `__tostring` is the script's own code.
+    if (signal.aborted) throw error;
     return `The results cannot be shown: ${faultOf(error).message}`;
   }
 }

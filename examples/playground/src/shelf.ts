@@ -19,7 +19,10 @@ export class Shelf {
   /** Each script as this tab last read or wrote it. */
   readonly #seen = new Map<string, string | null>();
 
-  constructor(private readonly onUnstored: () => void) {}
+  /** Whether closing the page would lose a script. */
+  get hasUnstored(): boolean {
+    return [...this.#unstored.keys()].some((key) => key.startsWith(SCRIPTS));
+  }
 
   get names(): string[] {
     const keys = new Set([...attempt(() => Object.keys(localStorage), []), ...this.#unstored.keys()]);
@@ -82,7 +85,6 @@ export class Shelf {
       this.#unstored.delete(key);
     } catch {
       this.#unstored.set(key, text);
-      this.onUnstored();
     }
   }
 }

@@ -91,17 +91,28 @@ export function keeping(session) {
     assert.equal(await you.source(), "-- theirs");
   });
 
-  test("when storage is full the page says so, and still keeps the script until it is closed", async () => {
+  test("when storage is full the page keeps the script, and warns for as long as leaving would lose it", async () => {
     const { you } = session;
     await you.page.evaluate(() => {
       Storage.prototype.setItem = () => {
         throw new DOMException("full", "QuotaExceededError");
       };
     });
-    await you.write("-- precious");
-    assert.match(await you.text("notice-text"), /will not store/);
+    const leave = () => !dispatchEvent(new Event("beforeunload", { cancelable: true }));
+    const warnings = async () => ({ isShown: await you.isShown("unstored"), asksOnLeaving: await you.page.evaluate(leave) });
     await you.pick("Coroutines");
+    assert.deepEqual(await warnings(), { isShown: false, asksOnLeaving: false });
+    await you.write("-- precious");
+    // Neither another script nor another notice takes the warning's place.
+    await you.pick("Coroutines");
+    await you.click("share");
+    await you.waitFor("notice-text", /holds the script/);
+    assert.deepEqual(await warnings(), { isShown: true, asksOnLeaving: true });
     await you.pick("Script 1");
     assert.equal(await you.source(), "-- precious");
+    you.page.once("dialog", (dialog) => dialog.accept());
+    await you.click("delete");
+    await you.waitFor("saved", /^$/);
+    assert.deepEqual(await warnings(), { isShown: false, asksOnLeaving: false });
   });
 }

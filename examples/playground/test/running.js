@@ -83,6 +83,7 @@ export function running(session) {
       ["1, 2, 3", "1, 2, 3"],
       ["1.0, -0.0, 1e100, math.maxinteger", "1.0, -0.0, 1e+100, 9223372036854775807"],
       ['("é"):sub(1, 1), "é\\0\\n1\\"", ""', '"\\195", "é\\000\\n1\\"", ""'],
+      ['"\\u{202e}a\\u{feff}\\u{85}\\u{2066}\\u{2014}"', '"\\u{202E}a\\u{FEFF}\\u{85}\\u{2066}—"'],
       ["{ 1, f = print }", "{ 1, f = function: ADDRESS }"],
       ['{ [5] = 1, ["end"] = 2, b = {}, [true] = 3 }', '{ [true] = 3, [5] = 1, b = {}, ["end"] = 2 }'],
       ["loop", "{ <cycle> }"],
@@ -103,6 +104,14 @@ export function running(session) {
     assert.equal(await you.run("local t = {} for _ = 1, 60 do t = { t, t } end return t"), "Finished");
     const shown = await you.text("value");
     assert.ok(shown.length < 200_000 && shown.endsWith("\n  …,\n}"), shown.slice(-100));
+  });
+
+  scenario("Stop ends a __tostring that hangs, and does not call the run finished", async (you) => {
+    await you.write(`return setmetatable({}, { __tostring = function() print("spelling") ${HANG} end })`);
+    await you.click("run");
+    await you.waitFor("stdout", /spelling/);
+    await you.click("stop");
+    assert.deepEqual([await you.ending(), await you.text("value")], ["Stopped", ""]);
   });
 
   scenario("errors read as they would for a file", async (you) => {
