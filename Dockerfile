@@ -5,7 +5,8 @@
 FROM rust:1.95-bookworm AS build
 WORKDIR /source
 COPY . .
-RUN cargo build --locked --profile dist --features precompiled
+RUN cargo build --locked --profile dist --features precompiled \
+    && python3 packages/notice/write_notice.py >target/NOTICE
 
 FROM debian:bookworm-slim
 RUN apt-get update \
@@ -13,6 +14,7 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --system --uid 10001 --home-dir /data --create-home airsl
 COPY --from=build /source/target/dist/airsl-wasm /usr/local/bin/
+COPY --from=build /source/LICENSE /source/target/NOTICE /usr/local/share/doc/airsl-wasm/
 USER airsl
 # The store and the operator's token go here.
 WORKDIR /data

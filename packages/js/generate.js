@@ -20,4 +20,4 @@ for (const [name, contents] of Object.entries(files)) {
   await mkdir(dirname(`generated/${name}`), { recursive: true });
   await writeFile(`generated/${name}`, contents);
 }
-await copyFile("../../LICENSE", "LICENSE");
+for (const name of ["LICENSE", "NOTICE"]) await copyFile(`../../${name}`, name);
