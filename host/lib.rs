@@ -75,3 +75,24 @@ pub use self::store::kv;
 
 /// The version of this crate.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// The Rust programs in the manual, which run as doctests.
+#[cfg(doctest)]
+mod manual {
+    #[doc = include_str!("../README.md")]
+    struct Readme;
+    #[doc = include_str!("../docs/embedding.md")]
+    struct Embedding;
+    #[doc = include_str!("../docs/extensions.md")]
+    struct Extensions;
+    #[doc = include_str!("../docs/policies.md")]
+    struct Policies;
+    #[doc = include_str!("../docs/reproducible-runs.md")]
+    struct ReproducibleRuns;
+    #[cfg(feature = "events")]
+    #[doc = include_str!("../docs/events.md")]
+    struct Events;
+    #[cfg(feature = "agents")]
+    #[doc = include_str!("../docs/agents.md")]
+    struct Agents;
+}
