@@ -108,7 +108,6 @@ impl Failure {
     /// Recovers the parts from the words that the first release stored in their place.
     fn from_first_release(text: &str) -> Self {
         let (message, traceback) = text.split_once("\nstack traceback:").unwrap_or((text, ""));
-        let message = without_position(message);
         let advised = message.rsplit_once(" (raise it with --");
         Self {
             message: advised.map_or(message, |(breach, _)| breach).into(),
@@ -119,6 +118,23 @@ impl Failure {
 
 fn without_position(message: &str) -> &str {
     split_position(message).map_or(message, |(_, _, rest)| rest)
+}
+
+/// `message` without the number in each `SCRIPT:LINE:`, wherever that stands.
+fn without_lines_of(script: &str, message: &str) -> String {
+    // Lua keeps more than this of the end of a long name.
+    const KEPT_BYTES: usize = 40;
+    let end = &script[script.ceil_char_boundary(script.len().saturating_sub(KEPT_BYTES))..];
+    let mark = format!("{end}:");
+    let pieces = message.split(&mark).enumerate().map(|(count, piece)| {
+        let rest = piece.trim_start_matches(|c: char| c.is_ascii_digit());
+        if count > 0 && rest.starts_with(':') {
+            rest
+        } else {
+            piece
+        }
+    });
+    Vec::from_iter(pieces).join(&mark)
 }
 
 impl From<Stop> for Halt {
@@ -180,11 +196,13 @@ impl Ending {
         self.failure.clone().or_else(from_text)
     }
 
-    /// Whether `replayed` ended as this did. Unless `exact`, an error may be raised on another line.
-    pub fn is_repeated_by(&self, replayed: &Self, exact: bool) -> bool {
+    /// Whether `replayed` ended as this did. Unless `exact`, an error may name other lines of `script`.
+    pub fn is_repeated_by(&self, replayed: &Self, exact: bool, script: Option<&str>) -> bool {
         let gist = |failure: Failure| {
             let first_line = failure.message.lines().next().unwrap_or_default();
-            printable(without_position(first_line)).into_owned()
+            let words = without_position(first_line);
+            let words = script.map_or(words.into(), |script| without_lines_of(script, words));
+            printable(&words).into_owned()
         };
         match (self.failure(), replayed.failure()) {
             (None, None) => self.result == replayed.result,
@@ -196,7 +214,11 @@ impl Ending {
     /// The error that interrupted the recorded call, which a replay can only stand in for.
     pub fn interrupting_error(&self) -> Option<Error> {
         let (halt, failure) = (self.interruption.as_ref()?, self.failure()?);
-        let breach = Breach::new(failure.message, failure.traceback);
+        let summary = match self.failure {
+            Some(_) => &failure.message,
+            None => without_position(&failure.message),
+        };
+        let breach = Breach::new(summary.to_owned(), failure.traceback);
         Some(match halt {
             Halt::Timeout => Error::Timeout(breach.of_limit(Limit::Timeout.key(), false)),
             Halt::Cancelled => Error::Cancelled(breach),

@@ -21,6 +21,7 @@
 mod edits;
 mod file;
 mod format;
+mod places;
 mod player;
 mod recorder;
 mod rerun;

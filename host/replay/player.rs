@@ -131,7 +131,7 @@ impl Player {
             (_, None) => (None, 0),
         };
         let mut meter = gate.meter();
-        progress.edited_bytes += ENTRY_BYTES + bytes;
+        progress.edited_bytes += ENTRY_BYTES + bytes + 2 * question.name_bytes();
         if progress.edited_bytes > MAX_BYTES {
             let limit = MAX_BYTES >> 20;
             let reason = format!("the edited script's output would be larger than {limit} MiB");
@@ -228,6 +228,17 @@ impl Player {
         }
     }
 
+    /// The name of the first script, which an edited one runs under.
+    fn script_name(&self) -> Option<&str> {
+        self.recording.entries.iter().find_map(|entry| match entry {
+            Entry::Begin {
+                request: Request::Execute(chunk) | Request::Eval(chunk) | Request::Load(chunk),
+                ..
+            } => Some(&*chunk.name),
+            _ => None,
+        })
+    }
+
     fn compare(&self, replayed: &Ending) {
         let mut progress = lock(&self.progress);
         self.pass_gap(&mut progress);
@@ -238,7 +249,7 @@ impl Player {
         };
         // A replay has no deadline. Its fuel runs out where the recorded run was interrupted.
         let both_interrupted = recorded.interruption.is_some() && replayed.interruption.is_some();
-        if !recorded.is_repeated_by(replayed, self.exact) && !both_interrupted {
+        if !recorded.is_repeated_by(replayed, self.exact, self.script_name()) && !both_interrupted {
             match recorded.to_string() == replayed.to_string() {
                 true => progress.diverge(recorded, "did so with another result"),
                 false => progress.diverge(recorded, replayed),

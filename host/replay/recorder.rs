@@ -218,7 +218,7 @@ impl Track for Pen {
         before: Counters,
         answer: Result<Vec<u8>, Stop>,
     ) -> Result<(), Stop> {
-        let mut bytes = answer.as_ref().map_or(0, Vec::len);
+        let mut bytes = answer.as_ref().map_or(0, Vec::len) + question.name_bytes();
         let mut notes = lock(&self.notes);
         let mut relayed = std::mem::take(&mut notes.instances[self.instance].relayed);
         if let Question::Write(written) = &question {

@@ -66,6 +66,9 @@ impl HostCall<'_> {
                 self.names_fit = false;
             }
         }
+        if let Some(question) = self.question.as_mut().filter(|_| self.names_fit) {
+            question.set_names(names);
+        }
         self.shown_as(names.first().unwrap_or(&""))
     }
 

@@ -63,24 +63,20 @@ impl Question {
         }
     }
 
-    /// The function and its subject, which stay the same when only the data changes.
-    pub fn heading(&self) -> (&str, &str) {
+    /// The function and what it acts on, which stay the same when only the data changes.
+    pub fn heading(&self) -> (&str, &[u8]) {
         match self {
+            // These carry no data, and their subject is only one of two paths.
+            Self::Call {
+                function,
+                arguments,
+                ..
+            } if self.has_two_paths() => (function, arguments),
             Self::Call {
                 function, subject, ..
-            } => (function, subject),
-            Self::Write(written) if written.to_stderr => ("stderr", ""),
-            Self::Write(_) => ("stdout", ""),
+            } => (function, subject.as_bytes()),
+            Self::Write(written) if written.to_stderr => ("stderr", &[]),
+            Self::Write(_) => ("stdout", &[]),
         }
-    }
-
-    /// The interface and the name of the file, key or variable that the call is about.
-    pub fn place(&self) -> Option<(String, String)> {
-        let (function, subject) = self.heading();
-        let interface = match function.split_once('.')?.0 {
-            "entries" => "files",
-            other => other,
-        };
-        (!subject.is_empty()).then(|| (interface.into(), subject.into()))
     }
 }

@@ -3,8 +3,10 @@
 
 mod effects;
 mod forms;
+mod places;
 mod question;
 
+pub(crate) use self::places::Place;
 pub(crate) use self::question::{Counters, Question, Written, digest, encode, shortened};
 use super::wit::sandbox::{Request, Settings};
 use super::{Blueprint, Gate, Run, Stop};

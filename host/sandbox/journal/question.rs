@@ -19,6 +19,10 @@ pub(crate) enum Question {
         function: String,
         /// For messages, and for pairing the calls of an edited script.
         subject: String,
+        /// The paths or the key in full, where `subject` is not all of that. The first release
+        /// stored none.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        names: Vec<String>,
         arguments: ByteBuf,
         /// Not stored: only a call that is being made needs it.
         #[serde(skip)]
@@ -68,6 +72,7 @@ impl Question {
         Self::Call {
             function: function.into(),
             subject: String::new(),
+            names: Vec::new(),
             arguments: digest(&arguments),
             is_exclusive_write: is_exclusive_write(function, &arguments),
         }
@@ -76,6 +81,24 @@ impl Question {
     pub fn set_subject(&mut self, text: &str) {
         if let Self::Call { subject, .. } = self {
             *subject = shortened(text).into();
+        }
+    }
+
+    pub fn set_names(&mut self, given: &[&str]) {
+        let is_all_in_subject = matches!(given, [only] if only.len() <= MAX_SHOWN_BYTES);
+        if self.is_about_places()
+            && !is_all_in_subject
+            && let Self::Call { names, .. } = self
+        {
+            *names = given.iter().map(|name| name.to_string()).collect();
+        }
+    }
+
+    /// What its names take up in memory, beyond a subject.
+    pub fn name_bytes(&self) -> usize {
+        match self {
+            Self::Call { names, .. } => names.iter().map(String::len).sum(),
+            Self::Write(_) => 0,
         }
     }
 

@@ -139,3 +139,62 @@ fn a_flag_of_run_is_refused_with_the_reason() {
     }
     scratch.run(&["replay", "run.rec"]).ok();
 }
+
+#[test]
+fn every_line_in_an_error_may_move_but_its_words_may_not_change() {
+    for code in [
+        "coroutine.wrap(function() error('at 1:30:00') end)()",
+        "local _, e = pcall(function() error('at 1:30:00') end) error('wrapped: ' .. e)",
+        "coroutine.wrap(function() assert(pcall(function() error('at 1:30:00') end)) end)()",
+    ] {
+        let scratch = recorded(&[], code);
+        let ran = edited(&scratch, &format!("print(1)\n{code}")).fails(1, &["at 1:30:00"]);
+        assert!(!ran.stderr.contains("diverges"), "{ran:?}");
+        edited(&scratch, &code.replace("30", "31")).fails(1, &["diverges"]);
+    }
+}
+
+#[test]
+fn a_read_is_outdated_by_exactly_the_changes_that_reach_it() {
+    let (read, list) = ("fs.read('data/in')", "fs.list('data')");
+    let (write, copy) = ("fs.write('data/a', '1')", "fs.copy('data/a', 'data/in')");
+    let long = format!("data/{}", "x".repeat(220));
+    let (write_long, find_long) = (
+        format!("fs.write('{long}a', '')"),
+        format!("fs.exists('{long}b')"),
+    );
+    let (both, swapped) = (format!("{write} {copy}"), format!("{copy} {write}"));
+    // What was recorded, what takes its place, the read that follows, and whether that still holds.
+    let cases = [
+        ("", copy, read, false),
+        ("", "fs.copy('data/in', 'data/bak')", read, true),
+        ("", "fs.rename('data/a', 'data/in')", read, false),
+        ("", "fs.rename('data/in', 'data/a')", read, false),
+        ("", "fs.remove_dir('data')", read, false),
+        ("", "fs.write('./data/d/../in', '')", read, false),
+        ("", "fs.write('data/in2', '') fs.mkdir('data')", read, true),
+        ("", write, list, false),
+        ("", "fs.write('data2/a', '')", list, true),
+        ("", &write_long, &find_long, true),
+        ("", "kv.set('ab', 1)", "kv.list('a')", false),
+        ("", "kv.set('b', 1)", "kv.list('a')", true),
+        ("", "env.set('MODE', 'x')", "env.all()", false),
+        (&both, &both, read, true),
+        (&both, write, read, false),
+        (&both, copy, read, false),
+        (&both, &swapped, read, false),
+        (&both, &both.replace("'1'", "'2'"), read, false),
+        (&both, &both.replace("data/in", "data/b"), read, false),
+        ("fs.copy('data/in', 'data/bak')", "", read, true),
+    ];
+    for (before, after, reading, holds) in cases {
+        let scratch = recorded(&[], &format!("{before} {reading}"));
+        let ran = edited(&scratch, &format!("{after} {reading}"));
+        let got = (ran.code == 0, !ran.stderr.contains("no longer holds"));
+        assert_eq!(
+            got,
+            (holds, holds),
+            "{before} | {after} | {reading}: {ran:?}"
+        );
+    }
+}
