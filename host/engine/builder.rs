@@ -97,12 +97,22 @@ impl<P> EngineBuilder<P> {
         self
     }
 
-    /// Shows `watcher` the captured output as it is written. If it fails, so does the script's write.
+    /// Shows `watcher` each write, unless the streams are inherited. If it fails, so does the script's write.
     pub fn watch_output(
         mut self,
         watcher: impl Fn(OutputStream, &[u8]) -> io::Result<()> + Send + Sync + 'static,
     ) -> Self {
         self.options.output_watcher = Some(Arc::new(watcher));
+        self
+    }
+
+    /// Calls `hook` before each read of the host process's stdin, so that engines can take turns at
+    /// it. If it fails, so does the script's read.
+    pub fn before_input(
+        mut self,
+        hook: impl Fn() -> io::Result<()> + Send + Sync + 'static,
+    ) -> Self {
+        self.options.before_input = Some(Arc::new(hook));
         self
     }
 

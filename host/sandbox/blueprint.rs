@@ -19,6 +19,9 @@ pub enum Streams {
     Captured,
     /// They are the host process's own.
     Inherited,
+    /// Output goes to the [watcher](crate::EngineBuilder::watch_output) alone, and so takes no
+    /// memory. Input is the host process's own.
+    Watched,
 }
 
 /// One of the two streams that a script writes to.
@@ -31,6 +34,7 @@ pub enum OutputStream {
 }
 
 type OutputWatcher = dyn Fn(OutputStream, &[u8]) -> io::Result<()> + Send + Sync;
+type InputHook = dyn Fn() -> io::Result<()> + Send + Sync;
 
 /// The settings that give a script no authority. Those that do are [`Additions`].
 #[derive(Clone, Default)]
@@ -39,6 +43,7 @@ pub(crate) struct Options {
     pub omitted_modules: Vec<&'static str>,
     pub streams: Streams,
     pub output_watcher: Option<Arc<OutputWatcher>>,
+    pub before_input: Option<Arc<InputHook>>,
     pub events: Vec<String>,
     pub keep_nulls: bool,
     pub exact_events: bool,

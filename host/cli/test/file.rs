@@ -9,7 +9,11 @@ use airsl_wasm::{
 
 use super::library::Library;
 use super::suite::Suite;
+use crate::run::{explain_missing_require, why_no_require};
 use crate::terminal::Failure;
+
+const NO_LINE: &str =
+    "note: Lua keeps no line for a call that follows `return`; take the `return` away to see it";
 
 /// What happens while a file runs, in order.
 pub enum Event {
@@ -79,7 +83,7 @@ pub fn run(
     Ok(())
 }
 
-fn fault_of_file(error: Error) -> Event {
+fn fault_of_file(error: impl Into<Fault>) -> Event {
     Event::Ended(Box::new(Case {
         fault: Some(error.into()),
         ..Case::default()
@@ -105,7 +109,7 @@ impl File<'_> {
                 let reason = "a test file must return a table of named functions";
                 return tell(fault_of_file(Error::Config(reason.into())));
             }
-            Err(error) => return tell(fault_of_file(self.library.hide_in(error))),
+            Err(error) => return tell(fault_of_file(self.explain(error, script))),
         };
         self.library.keep_stand_ins(engine);
         let (mut before, mut is_stopped) = ((loaded.usage.fuel, loaded.usage.wall), false);
@@ -126,10 +130,9 @@ impl File<'_> {
             is_stopped = ran.result.as_ref().is_err_and(|error| {
                 error.script_error().is_none() && !matches!(error, Error::MemoryLimit(_))
             });
-            let error = ran.result.err().map(|error| self.library.hide_in(error));
             tell(Event::Ended(Box::new(Case {
                 name: Some(name),
-                fault: error.map(Into::into),
+                fault: ran.result.err().map(|error| self.explain(error, script)),
                 fuel: ran.usage.fuel.saturating_sub(before.0),
                 wall: ran.usage.wall.saturating_sub(before.1),
             })))?;
@@ -141,6 +144,21 @@ impl File<'_> {
             Ok(()) | Err(Error::Config(_)) => Ok(()),
             Err(error) => tell(fault_of_file(error)),
         }
+    }
+
+    fn explain(&self, error: Error, script: &Script) -> Fault {
+        let error = self.library.hide_in(error);
+        let why = why_no_require(self.engine.policy(), true);
+        let mut note = explain_missing_require(&error, why);
+        let was_raised = matches!(error, Error::Runtime(_) | Error::Denied(_));
+        let mut fault = Fault::from(error);
+        // A tail call into the library leaves none of the file's own functions on the stack.
+        if was_raised && fault.report.file.is_none() {
+            fault.report.file = Some(script.name().into());
+            note = Some(NO_LINE.into());
+        }
+        fault.text.extend(note.map(|note| format!("\n{note}")));
+        fault
     }
 
     fn watched<T>(&self, call: Call<T>) -> Call<T> {

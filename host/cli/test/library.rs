@@ -14,17 +14,24 @@ use super::suite::Suite;
 
 pub const ANNOTATIONS: &str = include_str!("lua/annotations.lua");
 
-const NAME: &str = "airsstack.test";
-const MODULES: [(&str, &str); 7] = [
+pub const NAME: &str = "airsstack.test";
+const MODULES: [(&str, &str); 8] = [
     (NAME, include_str!("lua/init.lua")),
     ("airsstack.test.clock", include_str!("lua/clock.lua")),
     ("airsstack.test.compare", include_str!("lua/compare.lua")),
+    ("airsstack.test.crossing", include_str!("lua/crossing.lua")),
     ("airsstack.test.host", include_str!("lua/host.lua")),
     ("airsstack.test.http", include_str!("lua/http.lua")),
     ("airsstack.test.show", include_str!("lua/show.lua")),
     ("airsstack.test.slots", include_str!("lua/slots.lua")),
 ];
 const ENTRY_MODULE: &str = "airsstack.test.entry";
+
+/// The names of the library's functions.
+pub fn functions() -> impl Iterator<Item = &'static str> {
+    let declared = |line: &'static str| line.strip_prefix("function test.")?.split('(').next();
+    ANNOTATIONS.lines().filter_map(declared)
+}
 
 /// The library, as one test file has it.
 #[derive(Default)]

@@ -1,5 +1,6 @@
 //! `airsl-wasm test`.
 
+mod backlog;
 mod coverage;
 mod file;
 mod library;
@@ -13,7 +14,7 @@ use std::path::{Path, PathBuf};
 
 use airsl_wasm::Policy;
 
-pub use self::library::ANNOTATIONS;
+pub use self::library::{ANNOTATIONS, NAME as LIBRARY, functions as library_functions};
 use self::report::{Format, Report};
 use self::suite::Suite;
 use crate::flags::PolicyFlags;

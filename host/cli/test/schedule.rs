@@ -1,13 +1,13 @@
 //! Running files at once, and reporting them in order.
 
 use std::num::NonZero;
-use std::path::Path;
-use std::sync::{Mutex, PoisonError, mpsc};
+use std::sync::{Arc, Mutex, PoisonError, mpsc};
 use std::{io, thread};
 
-use airsl_wasm::CancelToken;
+use airsl_wasm::{CancelToken, Streams};
 
 use super::Args;
+use super::backlog::Backlog;
 use super::file::{self, Event};
 use super::report::{Format, Report};
 use super::suite::Suite;
@@ -36,7 +36,7 @@ pub fn run(suite: &Suite, args: &Args, report: &mut Report) -> Result<(), Failur
     })
 }
 
-/// Files take turns if they can change something that they share, or if there is input for them.
+/// Files take turns if they can change something that they share.
 fn usual_jobs(suite: &Suite) -> usize {
     let grants = suite.policy.grants();
     let must_take_turns = grants.is_unrestricted()
@@ -44,8 +44,7 @@ fn usual_jobs(suite: &Suite) -> usize {
         || grants.programs().next().is_some()
         || grants.hosts().next().is_some()
         || grants.tools().next().is_some()
-        || grants.kv().is_some()
-        || rustix::io::ioctl_fionread(io::stdin()).is_ok_and(|waiting| waiting > 0);
+        || grants.kv().is_some();
     match must_take_turns {
         true => 1,
         false => thread::available_parallelism().map_or(1, NonZero::get),
@@ -57,13 +56,14 @@ fn on_threads(suite: &Suite, jobs: usize, report: &mut Report) -> Result<(), Fai
     let (senders, receivers): (Vec<_>, Vec<_>) =
         suite.files.iter().map(|_| mpsc::channel()).unzip();
     let (queue, cancel) = (
-        Mutex::new(suite.files.iter().zip(senders)),
+        Mutex::new(senders.into_iter().enumerate()),
         CancelToken::new(),
     );
+    let backlog = Arc::new(Backlog::new(suite.files.len()));
     let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
     let work = || {
-        while let Some((path, sender)) = next().filter(|_| !cancel.is_cancelled()) {
-            if let Err(failure) = run_captured(suite, path, &cancel, &sender) {
+        while let Some((index, sender)) = next().filter(|_| !cancel.is_cancelled()) {
+            if let Err(failure) = run_watched(suite, index, &backlog, &cancel, &sender) {
                 let _ = sender.send(Err(failure));
             }
         }
@@ -74,33 +74,43 @@ fn on_threads(suite: &Suite, jobs: usize, report: &mut Report) -> Result<(), Fai
                 let worker = thread::Builder::new().stack_size(STACK_BYTES);
                 worker.spawn_scoped(scope, work)?;
             }
-            for (path, events) in suite.files.iter().zip(receivers) {
-                report.start_file(path)?;
-                events.iter().try_for_each(|event| report.add(event?))?;
+            for (index, events) in receivers.into_iter().enumerate() {
+                report.start_file(&suite.files[index])?;
+                backlog.start_turn(index);
+                for event in events {
+                    if let Ok(Event::Output(_, bytes)) = &event {
+                        backlog.remove(index, bytes.len());
+                    }
+                    report.add(event?)?;
+                }
             }
             Ok(())
         };
         let reported = start_and_report();
         // If the report failed, nobody waits for the files that still run.
         cancel.cancel();
+        backlog.close();
         reported
     })
 }
 
-fn run_captured(
+fn run_watched(
     suite: &Suite,
-    path: &Path,
+    index: usize,
+    backlog: &Arc<Backlog>,
     cancel: &CancelToken,
     sender: &Sender,
 ) -> Result<(), Failure> {
-    let output = sender.clone();
-    let builder = suite
-        .capturing_builder()
+    let (output, room, turns) = (sender.clone(), Arc::clone(backlog), Arc::clone(backlog));
+    let builder = (suite.builder.clone().streams(Streams::Watched))
+        // So each file gets the input that it would get if they ran one after another.
+        .before_input(move || turns.wait_for_turn(index))
         .watch_output(move |stream, bytes| {
+            room.add(index, bytes.len())?;
             let sent = output.send(Ok(Event::Output(stream, bytes.into())));
             sent.map_err(|_| io::ErrorKind::BrokenPipe.into())
         });
-    file::run(suite, builder, path, cancel, &mut |event| {
+    file::run(suite, builder, &suite.files[index], cancel, &mut |event| {
         Ok(sender.send(Ok(event))?)
     })
 }

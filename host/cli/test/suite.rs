@@ -2,9 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use airsl_wasm::{
-    Ceiling, EngineBuilder, ExtensionHost, HostModule, HostResult, Policy, Script, Streams,
-};
+use airsl_wasm::{Ceiling, EngineBuilder, ExtensionHost, HostModule, HostResult, Policy, Script};
 
 use super::Args;
 use super::coverage::Coverage;
@@ -65,11 +63,6 @@ impl Suite {
             extension,
             coverage,
         })
-    }
-
-    /// A builder whose output is collected, and shown to nobody yet.
-    pub fn capturing_builder(&self) -> EngineBuilder {
-        self.builder.clone().streams(Streams::Captured)
     }
 }
 

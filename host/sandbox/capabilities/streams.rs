@@ -57,6 +57,14 @@ impl StandardStreams {
         self.gate.blueprint.options.streams == Streams::Inherited
     }
 
+    fn are_watched(&self) -> bool {
+        self.gate.blueprint.options.streams == Streams::Watched
+    }
+
+    fn is_the_processes_own(&self, stream: Stream) -> bool {
+        self.are_inherited() || (self.are_watched() && stream == Stream::Stdin)
+    }
+
     /// Whether the policy gives access to `stream`.
     pub fn is_open(&self, stream: Stream) -> bool {
         self.gate.has_access(match stream {
@@ -77,7 +85,7 @@ impl StandardStreams {
     }
 
     pub fn is_terminal(&self, stream: Stream) -> bool {
-        self.are_inherited() && rustix::termios::isatty(stream.descriptor())
+        self.is_the_processes_own(stream) && rustix::termios::isatty(stream.descriptor())
     }
 
     pub fn stdout_has_failed(&self) -> bool {
@@ -90,7 +98,12 @@ impl StandardStreams {
             return Ok(Err(withheld()));
         }
         let most = most.min(READ_BYTES);
-        if self.are_inherited() {
+        if self.is_the_processes_own(Stream::Stdin) {
+            if let Some(hook) = &self.gate.blueprint.options.before_input
+                && let Err(cause) = hook()
+            {
+                return Ok(Err(cause));
+            }
             return descriptor::read(&self.gate, Stream::Stdin.descriptor(), most).await;
         }
         let stdin = &mut lock(&self.captured).stdin;
@@ -133,7 +146,9 @@ impl StandardStreams {
         let written = if self.are_inherited() {
             descriptor::write(&self.gate, stream.descriptor(), allowed).await?
         } else {
-            self.capture(stream, allowed)?;
+            if !self.are_watched() {
+                self.capture(stream, allowed)?;
+            }
             self.show_watcher(stream, allowed)
         };
         if stream == Stream::Stdout {

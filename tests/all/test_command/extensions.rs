@@ -121,3 +121,28 @@ fn a_module_of_the_host_is_declared_and_stood_in_for() {
         "{lcov}"
     );
 }
+
+#[test]
+fn a_result_arrives_as_it_does_at_a_real_host() {
+    let scratch = extension(
+        "",
+        "a = function() print(airsstack.json.encode(test.fire 'odd')) end,
+         b = function() test.raises(function() test.fire 'clash' end, 'would be lost') end",
+    );
+    scratch.write(
+        "e/main.lua",
+        "local _, problem = pcall(airsstack.json.decode, '')
+         airsstack.ext.on('odd', function()
+           return { { [1] = 1, [3] = 3 }, { 1, n = 2, [true] = 3, [0.5] = 4 }, { 1, nil, 3 }, '\\255', problem, airsstack.json.array() }
+         end)
+         pcall(airsstack.ext.on, 'clash', function() return { 1, ['1'] = 2 } end)",
+    );
+    let real = scratch.run(&["ext", "fire", "e", "odd"]).ok();
+    assert!(
+        real.starts_with(r#"[{"1":1,"3":3},{"0.5":4,"1":1,"n":2,"true":3},[1,null,3],[255],"#),
+        "{real}"
+    );
+    let report = json_report(&scratch, &["--extension", "e"]);
+    assert_eq!(messages(&report), ["", ""]);
+    assert_eq!(report["files"][0]["tests"][0]["stdout"], real);
+}

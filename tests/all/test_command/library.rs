@@ -122,6 +122,50 @@ fn an_expected_error_must_be_raised_and_must_match() {
 }
 
 #[test]
+fn the_name_of_a_file_is_no_part_of_an_expected_error() {
+    let actions = [
+        "function() error('x') end",
+        "function() coroutine.wrap(function() error('x') end)() end",
+        "function() error('wrapped: ' .. select(2, pcall(function() error('x') end))) end",
+    ];
+    let bodies = actions.map(|action| {
+        format!(
+            "assert(not pcall(test.raises, {action}, 'a_test'))
+             test.raises({action}, 'x') test.raises({action}, 'a_test.lua:' .. test.raises({action}):match ':(%d+):')"
+        )
+    });
+    let own = "test.raises(function() error('in rows.csv:3: bad') end, 'rows.csv')";
+    let bodies = bodies.iter().map(String::as_str).chain([own]);
+    check(&[], &Vec::from_iter(bodies.map(|body| (body, ""))));
+}
+
+#[test]
+fn a_stand_in_can_wrap_what_it_replaces() {
+    let bodies = [
+        "test.clock(10) local real = airsstack.time.now
+         local calls = test.stub('time.now', function() return real() + 5 end)
+         local first = airsstack.time.now
+         test.stub('time.now', function() return first() * 2 end)
+         test.equal({ airsstack.time.now(), real(), #calls }, { 30, 30, 2 })",
+        "local real = airsstack.time.now test.stub('time.now', function() return -real() end)
+         assert(airsstack.time.now() < -1e9)",
+        "local real = os.date test.stub(os, 'date', function() return real('!%Y', 0) end)
+         test.equal(os.date(), '1970')",
+        "local real = airsstack.http.request test.stub('http.request', function(r) return real(r) end)
+         test.raises(function() airsstack.http.request {} end, 'url')",
+        "local real = os.time test.stub(os, 'time', function() return -coroutine.wrap(real)() end)
+         assert(os.time() < -1e9)",
+        "local kept = os.clock test.stub(os, 'clock', function() error('no') end)
+         test.raises(kept, 'no') test.raises(kept, 'no')",
+        "local kept = os.clock test.stub(os, 'clock', function(pause) if pause then pause() end return -1 end)
+         coroutine.wrap(kept)(coroutine.yield) test.equal(kept(), -1)",
+        "local t = {} test.stub(t, 'sum', function(n) return n > 0 and n + t.sum(n - 1) or 0 end)
+         test.equal(t.sum(3), 6)",
+    ];
+    check(&[], &bodies.map(|body| (body, "")));
+}
+
+#[test]
 fn a_bound_on_fuel_counts_only_the_function() {
     let work = "function() for _ = 1, 10000 do end end";
     check(
@@ -297,4 +341,11 @@ fn the_test_files_in_the_manual_pass() {
     }
     let report = scratch.run(&["test"]).ok();
     assert!(report.contains("8 passed, 0 failed (5 files)"), "{report}");
+    let lint = [
+        "check",
+        "--lint",
+        "assertions_test.lua",
+        "stand_ins_test.lua",
+    ];
+    scratch.run(&lint).ok();
 }

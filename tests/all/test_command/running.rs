@@ -1,6 +1,6 @@
 //! Files in parallel, and `--watch`.
 
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::process::{Child, Stdio};
 use std::sync::mpsc;
 use std::time::Duration;
@@ -54,6 +54,69 @@ fn input_that_is_waiting_reaches_the_tests() {
     let input = std::fs::File::open(scratch.write("input", "hi")).unwrap();
     let output = scratch.command(&["test"]).stdin(input).output().unwrap();
     assert!(output.status.success(), "{output:?}");
+}
+
+#[test]
+fn input_that_comes_late_goes_to_the_first_file_that_reads() {
+    let scratch = Scratch::new();
+    // The second file asks first.
+    scratch.write(
+        "a_test.lua",
+        "return { a = function()
+           while not airsstack.fs.exists 'asked' do airsstack.time.sleep(0.01) end
+           print 'ready' assert(airsstack.stdio.read() == 'hi')
+         end }",
+    );
+    scratch.write(
+        "b_test.lua",
+        "return { b = function() airsstack.fs.write('asked', '') assert(airsstack.stdio.read() == '') end }",
+    );
+    let mut command = scratch.command(&["test", "--allow-read=.", "--allow-write=.", "--jobs=2"]);
+    let mut child = (command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()).unwrap();
+    let (mut output, mut printed) = (BufReader::new(child.stdout.take().unwrap()), String::new());
+    while !printed.contains("ready") && output.read_line(&mut printed).unwrap() > 0 {}
+    child.stdin.take().unwrap().write_all(b"hi").unwrap();
+    output.read_to_string(&mut printed).unwrap();
+    assert!(child.wait().unwrap().success(), "{printed}");
+}
+
+#[test]
+fn output_takes_none_of_a_tests_memory_and_none_is_lost_while_it_waits() {
+    let scratch = Scratch::new();
+    // Each is more than may wait for the report.
+    for name in ["a", "b"] {
+        scratch.write(
+            &format!("{name}_test.lua"),
+            format!("local s = ('{name}'):rep(1 << 20) return {{ t = function() for _ = 1, 70 do print(s) end end }}"),
+        );
+    }
+    let printed = scratch.run(&["test", "--policy=trusted", "--memory-limit=8M", "--jobs=2"]);
+    let long = printed.stdout.lines().filter(|line| line.len() == 1 << 20);
+    let starts = String::from_iter(long.map(|line| &line[..1]));
+    assert_eq!(
+        (printed.code, starts),
+        (0, "a".repeat(70) + &"b".repeat(70))
+    );
+}
+
+#[test]
+fn a_failure_with_no_line_or_no_require_gets_a_note() {
+    let scratch = Scratch::new();
+    super::write_tests(
+        &scratch,
+        "a_test.lua",
+        "return { a = function() return test.equal(1, 2) end }",
+    );
+    scratch.write("b_test.lua", "require 'module'");
+    let printed = scratch.run(&["test", "--policy=pure"]).fails(1, &[]).stdout;
+    for note in ["note: Lua keeps no line", "note: the minimal language"] {
+        assert_eq!(printed.matches(note).count(), 1, "{printed}");
+    }
+    let report = super::json_report(&scratch, &[]);
+    assert_eq!(
+        report["files"][0]["tests"][0]["error"]["file"],
+        "./a_test.lua"
+    );
 }
 
 #[test]

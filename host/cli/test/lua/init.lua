@@ -7,7 +7,7 @@ local show = require("airsstack.test.show")
 local slots = require("airsstack.test.slots")
 
 local root, require = airsstack, require
-local encode, decode = root.json.encode, root.json.decode
+local cross = settings.has_extension and require("airsstack.test.crossing")
 
 -- The runner can call only what a global leads to.
 rawset(_G, "(test runner)", { keep = slots.keep, undo = slots.undo })
@@ -67,6 +67,25 @@ local function words_of(raised)
   return type(message) == "string" and message or show.value(raised)
 end
 
+---Lua's `FILE:LINE: `. A name with spaces is known by its place, or by starting as a path does.
+local POSITIONS = {
+  "^[^:\n]*%.lua:%d+: ",
+  "%f[^%s\0][./][^:\n]*%.lua:%d+: ",
+  "%f[^%s\0]%S*%.lua:%d+: ",
+  '%[string "[^\n]-"%]:%d+: ',
+  "airsstack%.test[%l.]*:%d+: ",
+}
+
+---A file's name is no part of what an error says, unless `text` itself asks for a line.
+---@param message string
+---@param text string
+---@return boolean
+local function says(message, text)
+  if text:find(":%d") and message:find(text, 1, true) then return true end
+  for _, position in ipairs(POSITIONS) do message = message:gsub(position, "") end
+  return message:find(text, 1, true) ~= nil
+end
+
 function test.raises(action, expected)
   -- Calling what is no function would raise too, and pass.
   if not is_callable(action) then fail("test.raises: give a function, and not " .. show.value(action)) end
@@ -75,7 +94,7 @@ function test.raises(action, expected)
   end
   local returned, raised = pcall(action)
   if returned then fail("expected an error, but the function returned " .. show.value(raised)) end
-  if type(expected) == "string" and not words_of(raised):find(expected, 1, true) then
+  if type(expected) == "string" and not says(words_of(raised), expected) then
     fail(("expected an error that contains %s, got: %s"):format(show.value(expected), words_of(raised)))
   elseif type(expected) == "table" then
     local fields = {}
@@ -155,10 +174,9 @@ function test.fire(event, payload)
     table.sort(known)
     fail(("the extension has no handler for %s; it handles %s"):format(show.value(event), show.value(known)))
   end
-  -- Both cross as JSON, as they do between an extension and its host.
-  local result = handlers[event](decode(payload == nil and "{}" or encode(payload)))
+  local result = handlers[event](cross(payload == nil and {} or payload))
   if result == nil then return nil end
-  return decode(encode(result))
+  return cross(result)
 end
 
 return test
