@@ -47,6 +47,7 @@ pub mod worker;
 
 pub use self::base::advice::name_flags;
 pub use self::base::children::kill_children;
+#[doc(hidden)]
 pub use self::base::linux::is_signal_ignored;
 pub use self::base::reactor::run_with_tokio;
 pub use self::base::text::printable;

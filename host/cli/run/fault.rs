@@ -67,7 +67,8 @@ impl Origins {
 
     fn excerpt(&self, error: &Error) -> Option<String> {
         let report = error.report();
-        let script = self.script_called(&report.file?)?;
+        // The standard `require` puts a line of its own ahead of a syntax error's position.
+        let script = self.script_called(report.file?.rsplit("\n\t").next()?)?;
         let source = Source::new(script.source());
         let span = source.code_on(report.line? as usize)?;
         let group = Group::with_level(Level::ERROR).element(source.excerpt(script.name(), &span));

@@ -159,3 +159,14 @@ stack traceback:
         .run(&["run", "s.lua"])
         .fails(1, &["s.lua:2: error object", "\ts.lua:5: in main chunk\n"]);
 }
+
+#[test]
+fn a_module_that_does_not_compile_is_shown_under_every_require() {
+    let scratch = Scratch::new();
+    scratch.write("broken.lua", "\nlocal = -- broken");
+    scratch.write("main.lua", "require 'broken'");
+    for preset in ["confined", "standard", "trusted"] {
+        let shown = failing(&scratch, &format!("run --policy {preset} main.lua"));
+        assert!(shown.contains("2 | local = -- broken\n"), "{shown}");
+    }
+}

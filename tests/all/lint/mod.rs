@@ -9,6 +9,7 @@ mod repl;
 mod requires;
 mod syntax;
 pub mod terminal;
+mod test_files;
 
 use serde_json::Value;
 

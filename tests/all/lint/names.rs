@@ -1,6 +1,6 @@
 //! Globals and fields that do not exist.
 
-use super::{expect, places};
+use super::{expect, findings, places};
 use crate::support::Scratch;
 
 #[test]
@@ -46,6 +46,18 @@ fn a_misspelt_name_is_marked_and_gets_a_suggestion() {
         (
             "_G[arg[1]] = 1 print(made, paris({}))",
             "did you mean `pairs`?",
+        ),
+        (
+            "airsstack.json:encod({})",
+            "at encod: `airsstack.json` has no `encod`",
+        ),
+        (
+            "local count = 0 cuont = cuont + 1",
+            "`cuont` is not defined; did you mean `count`?",
+        ),
+        (
+            "local text = '' txet = 'a' .. (txet .. 'b')",
+            "did you mean `text`?",
         ),
         ("if airsstack.fs.exist then end", "did you mean `exists`?"),
         (
@@ -94,6 +106,9 @@ fn what_a_script_defines_or_tests_for_is_no_mistake() {
         "airsstack.stock = {} airsstack.stock.count()",
         "local unpack = table.unpack or unpack",
         "local setfenv = setfenv",
+        "calls = (calls or 0) + 1",
+        "local function f() calls = calls + 1 end calls = 0",
+        "print(_VERSION:match('%d'), arg[1]:upper())",
         "if jit then jit.off() end",
         "if type(ngx) == 'table' then ngx.say() end",
         "if io ~= nil then io.write('x') end",
@@ -191,4 +206,36 @@ fn a_global_is_shared_only_by_files_that_run_together() {
     scratch.write("other.lua", "print(from_module)");
     assert_eq!(places(&scratch, &[]), ["./other.lua:1 undefined-global"]);
     assert_eq!(places(&scratch, &["main.lua"]), [""; 0]);
+}
+
+#[test]
+fn a_global_that_another_file_reads_is_not_unread() {
+    let scratch = Scratch::new();
+    scratch.write("config.lua", "local price = 250 prices = { tea = price }");
+    scratch.write("main.lua", "require 'config' print(prices.tea)");
+    assert_eq!(places(&scratch, &[]), [""; 0]);
+    scratch.write("main.lua", "require 'config'");
+    assert_eq!(places(&scratch, &[]), ["./config.lua:1 undefined-global"]);
+}
+
+#[test]
+fn a_replacement_fits_in_the_place_of_what_is_marked() {
+    let scratch = Scratch::new();
+    for (code, mended) in [
+        ("return airsstack.jsno", "return airsstack.json"),
+        ("return airsstack['jsno']", "return airsstack[\"json\"]"),
+        (
+            "local k = 'jsno' return airsstack[k]",
+            "local k = 'jsno' return airsstack[\"json\"]",
+        ),
+    ] {
+        scratch.write("a.lua", code);
+        let (found, mut code) = (&findings(&scratch, &[])[0], code.to_owned());
+        let at = |key: &str| found[key].as_u64().unwrap() as usize - 1;
+        code.replace_range(
+            at("column")..at("end_column"),
+            found["replacement"].as_str().unwrap(),
+        );
+        assert_eq!(code, mended);
+    }
 }

@@ -39,9 +39,28 @@ fn the_scripts_have_no_findings_under_confined() {
 
 #[test]
 fn the_products_own_lua_has_no_findings_under_standard() {
-    let flags = ["--policy=standard", "--allow-write=heard"];
+    // The test library's parts find each other through the runner.
+    let parts = [
+        "clock", "compare", "crossing", "entry", "host", "http", "show", "slots",
+    ];
+    let parts = parts.map(|part| format!("airsstack.test.{part}")).join(",");
     is_quiet(
-        &[&flags[..], &["host", "guest/src", "tests/all"]].concat(),
+        &["--policy=standard", "--module", &parts, "host", "guest/src"],
         15,
+    );
+}
+
+#[test]
+fn the_tests_lua_has_no_findings_under_standard() {
+    // Each file of `differential/fast` runs after `common.lua`, and uses these locals of it.
+    let common = "--global=pick,random,report,shown";
+    is_quiet(
+        &[
+            "--policy=standard",
+            "--allow-write=heard",
+            common,
+            "tests/all",
+        ],
+        5,
     );
 }

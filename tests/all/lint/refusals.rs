@@ -191,3 +191,33 @@ fn only_what_is_certain_is_reported() {
         &[("io.open('secret/a')", "not-in-policy at io")],
     );
 }
+
+#[test]
+fn a_script_that_is_ready_for_a_refusal_is_left_alone() {
+    let cases = [
+        ("pcall(function() return airsstack.fs.read 'a' end)", ""),
+        ("local f = io.open 'a' if f then f:close() end", ""),
+        (
+            "local f f = io.open 'a' or io.open 'b' if f == nil then return end",
+            "",
+        ),
+        ("if not os.remove 'a' then print 'kept' end", ""),
+        (
+            "return airsstack.ext.granted().env.A and airsstack.env.get 'A'",
+            "",
+        ),
+        ("pcall(print, airsstack.fs.read 'a')", "refused at 'a'"),
+        (
+            "local f = assert(io.open 'a') if f then end",
+            "refused at 'a'",
+        ),
+        ("local f = io.open 'a' f:read()", "refused at 'a'"),
+        ("if airsstack.fs.exists 'a' then end", "refused at 'a'"),
+    ];
+    let scratch = Scratch::new();
+    expect(&scratch, &["--policy=standard"], &cases);
+    for (code, said) in cases {
+        let ran = scratch.eval(&["--policy=standard"], code);
+        assert_eq!(ran.code == 0, said.is_empty(), "{code}: {ran:?}");
+    }
+}

@@ -83,7 +83,7 @@ fn judge(
     let calls = file.facts.calls.iter();
     for call in calls.filter(|call| names.is_the_sandboxs(&call.function, &around)) {
         findings.extend(requires::judge(call, file, project, &around, sandbox));
-        findings.extend(refusals::judge(call, &around, sandbox)?);
+        findings.extend(refusals::judge(call, &file.facts, &around, sandbox)?);
     }
     Ok(findings)
 }

@@ -8,9 +8,10 @@ use super::finding::{Finding, Rule};
 use super::project::Surroundings;
 use super::sandbox::{Sandbox, Vocabulary};
 use super::spelling::{closest, slip_of};
-use super::syntax::{ANY, Facts, Name, Read};
+use super::syntax::{ANY, Facts, Name, Read, TEST_LIBRARY};
 use crate::run::why_no_require;
 use crate::terminal::Failure;
+use crate::test::library_functions;
 
 /// The most of a project's own names that a misspelt one is compared with.
 const MAX_CANDIDATES: usize = 2000;
@@ -97,8 +98,11 @@ impl Names {
         for (other, advice) in others {
             wider.push((sandbox.vocabulary(&other)?, advice));
         }
+        let mut own = sandbox.vocabulary(policy)?;
+        own.insert(TEST_LIBRARY.into(), true);
+        own.extend(library_functions().map(|name| (format!("{TEST_LIBRARY}.{name}"), false)));
         Ok(Self {
-            own: sandbox.vocabulary(policy)?,
+            own,
             wider,
             why_no_require: why_no_require(policy, true),
         })
@@ -107,6 +111,7 @@ impl Names {
     /// Whether `name` is the sandbox's own, and has not been replaced.
     pub fn is_the_sandboxs(&self, name: &Name, around: &Surroundings) -> bool {
         self.own.contains_key(&name.dotted())
+            && !around.has_stand_in(&name.dotted())
             && !(1..=name.0.len()).any(|count| around.defines(&name.first(count)))
     }
 
@@ -213,7 +218,12 @@ impl Names {
             false => (self.elsewhere(name)).or_else(|| closest(part, candidates).map(Into::into)),
         };
         let declare = format!("if the host provides it, declare it with --global {dotted}");
-        Some(finding.with_help(declare).suggesting(meant))
+        let mut finding = finding.with_help(declare).suggesting(meant);
+        if facts.computed_keys.contains(&span.start) {
+            let key = finding.replacement.filter(|meant| !meant.contains('.'));
+            finding.replacement = key.map(|key| format!("{key:?}"));
+        }
+        Some(finding)
     }
 
     /// `airsstack.json` for the global `json`, and `math.floor` for `floor`.
@@ -226,13 +236,11 @@ impl Names {
 
     /// `totl = total + 1` makes a global that nothing reads.
     fn misspelt_assignments(&self, facts: &Facts, around: &Surroundings) -> Vec<Finding> {
-        let reads = facts.reads.iter();
-        let read: HashSet<_> = reads.filter_map(|read| read.name.parts().next()).collect();
         let judge = |assignment: &Read| {
             let [(name, span)] = &assignment.name.0[..] else {
                 return None;
             };
-            if read.contains(&**name) || self.own.contains_key(&**name) || around.declares(name) {
+            if around.reads(name) || self.own.contains_key(&**name) || around.declares(name) {
                 return None;
             }
             let meant = slip_of(name, facts.locals_at(assignment))?;

@@ -26,6 +26,8 @@ pub struct File {
     pub roots: Vec<PathBuf>,
     /// The checked files whose runs would load it, as indices of the project's `runs`.
     loaded_by: Vec<usize>,
+    /// What it, or a module of its own, has the test library stand in for.
+    stand_ins: HashSet<String>,
 }
 
 #[derive(Default)]
@@ -42,6 +44,8 @@ pub struct Project {
 #[derive(Default)]
 struct Effects {
     defined: HashSet<String>,
+    /// The globals that are read.
+    read: HashSet<String>,
     changes_directory: bool,
     changes_search: bool,
 }
@@ -52,6 +56,7 @@ pub struct Surroundings<'a> {
     described: &'a HashSet<String>,
     declared: HashSet<&'a str>,
     modules: HashSet<&'a str>,
+    stand_ins: &'a HashSet<String>,
 }
 
 /// `a`, `a.b` and `a.b.c` for `a.b.c`.
@@ -82,6 +87,7 @@ impl File {
             facts: facts.unwrap_or_default(),
             roots: vec![directory_of(path).into()],
             loaded_by: Vec::new(),
+            stand_ins: HashSet::new(),
             source,
             directives,
             problems,
@@ -154,10 +160,18 @@ impl Project {
     fn follow(&mut self, first: usize, sandbox: &Sandbox) -> Effects {
         let (roots, mut effects) = (self.files[first].roots.clone(), Effects::default());
         let (mut due, mut seen) = (vec![first], HashSet::from([first]));
+        let mut stand_ins = HashSet::new();
         while let Some(index) = due.pop() {
             let file = &mut self.files[index];
             file.loaded_by.push(first);
             effects.defined.extend(file.facts.defined.iter().cloned());
+            let read = file
+                .facts
+                .reads
+                .iter()
+                .filter_map(|read| read.name.parts().next());
+            effects.read.extend(read.map(Into::into));
+            stand_ins.extend(file.facts.stand_ins.iter().cloned());
             effects.changes_directory |= file.facts.changes_directory;
             effects.changes_search |= file.facts.changes_search;
             let required = file.facts.calls.iter().filter_map(|call| call.required());
@@ -174,6 +188,8 @@ impl Project {
                 due.extend(seen.insert(module).then_some(module));
             }
         }
+        // They do not count for the code under test, which must also run without them.
+        self.files[first].stand_ins = stand_ins;
         effects
     }
 
@@ -196,7 +212,11 @@ impl Project {
         Surroundings {
             runs: file.loaded_by.iter().map(|&run| &self.runs[run]).collect(),
             described: &self.described,
-            declared: globals.flat_map(|name| prefixes(name)).collect(),
+            stand_ins: &file.stand_ins,
+            declared: globals
+                .chain(&file.stand_ins)
+                .flat_map(|name| prefixes(name))
+                .collect(),
             modules: modules.map(String::as_str).collect(),
         }
     }
@@ -206,6 +226,15 @@ impl Surroundings<'_> {
     /// Whether the file, or one that runs with it, assigns to this dotted name.
     pub fn defines(&self, name: &str) -> bool {
         self.runs.iter().any(|run| run.defined.contains(name))
+    }
+
+    /// Whether the file, or one that runs with it, reads this global.
+    pub fn reads(&self, name: &str) -> bool {
+        self.runs.iter().any(|run| run.read.contains(name))
+    }
+
+    pub fn has_stand_in(&self, name: &str) -> bool {
+        self.stand_ins.contains(name)
     }
 
     /// Whether the host is said to provide this dotted name.

@@ -10,7 +10,7 @@ use airsl_wasm::{Attempt, LuaFeature};
 use super::finding::{Finding, Rule, Span};
 use super::project::Surroundings;
 use super::sandbox::Sandbox;
-use super::syntax::{ANY, Call, Shape, Value};
+use super::syntax::{ANY, Call, Facts, Shape, Value};
 use crate::terminal::Failure;
 
 type Use = fn(String) -> Attempt;
@@ -21,12 +21,16 @@ struct Attempts(Vec<(Attempt, Span)>);
 
 pub fn judge(
     call: &Call,
+    facts: &Facts,
     around: &Surroundings,
     sandbox: &Sandbox,
 ) -> Result<Vec<Finding>, Failure> {
     let (function, mut findings) = (call.function.dotted(), Vec::new());
     // There it gives nil, which is how libraries look for optional variables.
     if function == "os.getenv" && sandbox.policy.has_feature(LuaFeature::Standalone) {
+        return Ok(findings);
+    }
+    if is_ready_for_refusal(&function, call, facts) {
         return Ok(findings);
     }
     for (attempt, span) in Attempts::of(&function, call).0 {
@@ -40,6 +44,13 @@ pub fn judge(
         }
     }
     Ok(findings)
+}
+
+fn is_ready_for_refusal(function: &str, call: &Call, facts: &Facts) -> bool {
+    let gives_nil = matches!(function, "io.open" | "os.remove" | "os.rename");
+    call.is_protected
+        || (gives_nil && call.is_tested)
+        || (facts.asks_for_grants && call.is_conditional)
 }
 
 fn has_relative_path(attempt: &Attempt) -> bool {

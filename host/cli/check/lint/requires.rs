@@ -8,9 +8,6 @@ use super::sandbox::{Module, Sandbox};
 use super::spelling::closest;
 use super::syntax::Call;
 
-/// `airsl-wasm test` supplies it.
-const TEST_MODULE: &str = "airsstack.test";
-
 pub fn judge(
     call: &Call,
     file: &File,
@@ -19,8 +16,7 @@ pub fn judge(
     sandbox: &Sandbox,
 ) -> Option<Finding> {
     let (name, span) = call.required()?;
-    let is_supplied = name == TEST_MODULE || around.declares_module(name);
-    if call.is_protected || around.may_supply_module(name) || is_supplied {
+    if call.is_protected || around.may_supply_module(name) || around.declares_module(name) {
         return None;
     }
     let mut first_problem = None;

@@ -8,6 +8,8 @@ use crate::check::lint::finding::Span;
 
 /// In a definition, this stands for a key that is only known at run time.
 pub const ANY: &str = "*";
+/// The table of `airsl-wasm test`, as the first part of a [`Name`]. No global can be spelt so.
+pub const TEST_LIBRARY: &str = "require(\"airsstack.test\")";
 /// The most locals that are compared with a misspelt name, innermost first.
 const MAX_CANDIDATES: usize = 200;
 
@@ -21,6 +23,12 @@ pub struct Facts {
     pub defined: HashSet<String>,
     /// The dotted names that it allows to be nil, as in `if jit then` or `unpack or table.unpack`.
     pub tested: HashSet<String>,
+    /// The dotted names of the functions that it has the test library stand in for.
+    pub stand_ins: HashSet<String>,
+    /// Where those keys start that are written as values, as in `airsstack["json"]`.
+    pub computed_keys: HashSet<usize>,
+    /// Whether it calls `ext.granted`, by which it can keep clear of what is not granted.
+    pub asks_for_grants: bool,
     /// Whether one of its functions sets globals whose names are only known at run time.
     pub may_define_any: bool,
     /// Whether it mentions `chdir`, after which nobody can say where a relative path leads.
@@ -56,8 +64,10 @@ pub struct Call {
     pub function: Name,
     pub arguments: Vec<Value>,
     pub is_conditional: bool,
-    /// Whether it is in a function that is written as the argument of `pcall` or `xpcall`.
+    /// Whether it is in a function that is written as the argument of `pcall` or the like.
     pub is_protected: bool,
+    /// Whether its result is allowed to be nil.
+    pub is_tested: bool,
 }
 
 /// An expression, as far as it is known without a run.
@@ -73,6 +83,8 @@ pub enum Shape {
     #[default]
     Unknown,
     Name(Name),
+    /// The result of a call, as an index of the facts' calls.
+    Outcome(usize),
     Text(Arc<str>),
     /// A string that starts so.
     Start(Arc<str>),

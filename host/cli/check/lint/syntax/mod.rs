@@ -7,7 +7,7 @@ mod walk;
 
 use full_moon::LuaVersion;
 
-pub use self::facts::{ANY, Call, Facts, Name, Read, Shape, Value};
+pub use self::facts::{ANY, Call, Facts, Name, Read, Shape, TEST_LIBRARY, Value};
 pub use self::tokens::Comment;
 use self::tokens::Scan;
 use super::finding::{Finding, Rule};

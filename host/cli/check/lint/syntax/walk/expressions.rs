@@ -10,8 +10,9 @@ use full_moon::tokenizer::{Symbol, TokenReference};
 
 use super::{ENVIRONMENT, MAX_PARTS, Walk, span_of};
 use crate::check::lint::finding::Span;
-use crate::check::lint::syntax::facts::{ANY, Call, Name, Shape, Value};
+use crate::check::lint::syntax::facts::{ANY, Call, Name, Shape, TEST_LIBRARY, Value};
 use crate::check::lint::syntax::literal;
+use crate::test::LIBRARY;
 
 const ROOT_TABLE: &str = "airsstack";
 
@@ -70,6 +71,9 @@ impl Walk<'_> {
     }
 
     fn note_test(&mut self, shape: &Shape) -> bool {
+        if let Shape::Outcome(call) = shape {
+            self.facts.calls[*call].is_tested = true;
+        }
         let Shape::Name(name) = shape else {
             return false;
         };
@@ -117,10 +121,13 @@ impl Walk<'_> {
             BinOp::And(_) | BinOp::Or(_) => {
                 // In `table.unpack or unpack`, only one of the two need exist.
                 let is_fallback = self.test(left) && matches!(operator, BinOp::Or(_));
-                self.conditionally(|walk| match is_fallback {
-                    true => drop(walk.test(right)),
-                    false => drop(walk.evaluate(right)),
-                });
+                if is_fallback {
+                    self.conditionally(|walk| walk.test(right));
+                } else if let last @ Shape::Outcome(_) =
+                    self.conditionally(|walk| walk.evaluate(right)).shape
+                {
+                    return unplaced(last);
+                }
             }
             BinOp::TwoEqual(_) | BinOp::TildeEqual(_) if is_nil(left) || is_nil(right) => {
                 self.test(left);
@@ -181,10 +188,16 @@ impl Walk<'_> {
             Index::Dot { name, .. } => Some((self.spelling(name).into(), span_of(name))),
             Index::Brackets { expression, .. } => {
                 let key = self.evaluate(expression);
-                Some((key.text()?.into(), key.span))
+                self.computed_key(&key)
             }
             _ => None,
         }
+    }
+
+    fn computed_key(&mut self, key: &Value) -> Key {
+        let text = key.text()?;
+        self.facts.computed_keys.insert(key.span.start);
+        Some((text.into(), key.span.clone()))
     }
 
     pub(super) fn index(&mut self, table: Shape, key: Key) -> Shape {
@@ -232,6 +245,9 @@ impl Walk<'_> {
                 Suffix::Call(ast::Call::AnonymousCall(arguments)) => self.call(shape, arguments),
                 Suffix::Call(ast::Call::MethodCall(method)) => {
                     self.read(&shape);
+                    let key = (self.spelling(method.name()).into(), span_of(method.name()));
+                    let function = self.index(shape, Some(key));
+                    self.read(&function);
                     self.call(Shape::Unknown, method.args())
                 }
                 _ => Shape::Unknown,
@@ -252,43 +268,74 @@ impl Walk<'_> {
     }
 
     fn call(&mut self, callee: Shape, arguments: &FunctionArgs) -> Shape {
-        self.read(&callee);
         let Shape::Name(function) = callee else {
             self.arguments(arguments);
             return Shape::Unknown;
         };
         let called = function.dotted();
+        let of_library = called.strip_prefix(TEST_LIBRARY).unwrap_or_default();
         let arguments = self.scoped(|walk| {
-            walk.context.is_protected |= matches!(&*called, "pcall" | "xpcall");
+            walk.context.is_given_to_catcher |=
+                matches!(&*called, "pcall" | "xpcall") || of_library == ".raises";
             walk.arguments(arguments)
         });
+        // The test library can be required even where the language has no `require`.
+        if let ("require", [name]) = (&*called, &arguments[..])
+            && name.text() == Some(LIBRARY)
+        {
+            return Shape::Name(Name(vec![(TEST_LIBRARY.into(), name.span.clone())]));
+        }
+        self.read(&Shape::Name(function.clone()));
+        self.note_stand_ins(of_library, &arguments);
         let result = self.follow_builtin(&called, &arguments);
+        let result = result.unwrap_or(Shape::Outcome(self.facts.calls.len()));
         self.facts.calls.push(Call {
             function,
             arguments,
             is_conditional: self.context.is_conditional,
             is_protected: self.context.is_protected,
+            is_tested: false,
         });
         result
     }
 
-    /// The functions of Lua's own that test, define or give a name.
-    fn follow_builtin(&mut self, called: &str, arguments: &[Value]) -> Shape {
+    fn note_stand_ins(&mut self, of_library: &str, arguments: &[Value]) {
+        let under_root = |name: &str| format!("{ROOT_TABLE}.{name}");
+        let first = arguments.first().map(|first| &first.shape);
+        let names = match (of_library, first, arguments.get(1).and_then(Value::text)) {
+            (".http", ..) => ["http.request", "http.request_all"].map(under_root).into(),
+            (".stub", Some(Shape::Text(name)), _) => {
+                vec![under_root(name.trim_start_matches("airsstack."))]
+            }
+            (".stub", Some(Shape::Name(table)), Some(key)) => {
+                vec![Vec::from_iter(table.parts().chain([key])).join(".")]
+            }
+            _ => Vec::new(),
+        };
+        self.facts.stand_ins.extend(names);
+    }
+
+    /// The built-in functions that test, define or give a name.
+    fn follow_builtin(&mut self, called: &str, arguments: &[Value]) -> Option<Shape> {
         match (called, arguments) {
             ("type", [value]) => drop(self.note_test(&value.shape)),
             ("rawset", [table, key, ..]) => self.define(&table.shape, key.text().unwrap_or(ANY)),
             ("setmetatable", [table, ..]) => self.define(&table.shape, ANY),
             ("rawget", [table, key]) => {
-                let key = key.text().map(|text| (text.into(), key.span.clone()));
+                let key = self.computed_key(key);
                 let field = self.index(table.shape.clone(), key);
                 self.note_test(&field);
             }
+            ("airsstack.ext.granted", _) => self.facts.asks_for_grants = true,
             ("dofile", _) => self.facts.may_define_any = true,
             ("require", [name]) if name.text() == Some(ROOT_TABLE) => {
-                return Shape::Name(Name(vec![(ROOT_TABLE.into(), name.span.clone())]));
+                return Some(Shape::Name(Name(vec![(
+                    ROOT_TABLE.into(),
+                    name.span.clone(),
+                )])));
             }
             _ => {}
         }
-        Shape::Unknown
+        None
     }
 }

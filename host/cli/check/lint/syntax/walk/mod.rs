@@ -6,8 +6,8 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use full_moon::ast::{
-    Block, Expression, FunctionBody, FunctionDeclaration, If, LastStmt, LocalAssignment, Parameter,
-    Stmt, Suffix, Var,
+    Assignment, BinOp, Block, Expression, FunctionBody, FunctionDeclaration, If, LastStmt,
+    LocalAssignment, Parameter, Stmt, Suffix, Var,
 };
 use full_moon::tokenizer::TokenReference;
 
@@ -22,6 +22,8 @@ const ENVIRONMENT: &str = "_ENV";
 struct Context {
     is_conditional: bool,
     is_protected: bool,
+    /// Whether this is an argument of a function that catches errors.
+    is_given_to_catcher: bool,
     is_in_function: bool,
 }
 
@@ -74,7 +76,11 @@ impl<'a> Walk<'a> {
     }
 
     fn declare_at(&mut self, name: &str, at: usize, shape: Shape) {
-        let is_fixed = !self.reassigned.contains(&at) && !matches!(shape, Shape::Table(_));
+        let is_fixed = match shape {
+            Shape::Table(_) => false,
+            Shape::Outcome(_) => true,
+            _ => !self.reassigned.contains(&at),
+        };
         let (name, index) = (Arc::<str>::from(name), self.facts.locals.len());
         self.visible.entry(name.clone()).or_default().push(index);
         self.facts.locals.push(Local {
@@ -148,12 +154,7 @@ impl<'a> Walk<'a> {
 
     fn statement(&mut self, statement: &Stmt) {
         match statement {
-            Stmt::Assignment(assignment) => {
-                self.evaluate_all(assignment.expressions());
-                for target in assignment.variables() {
-                    self.assign(target);
-                }
-            }
+            Stmt::Assignment(assignment) => self.assign_all(assignment),
             Stmt::LocalAssignment(declaration) => self.declare_all(declaration),
             Stmt::LocalFunction(function) => {
                 self.declare(function.name(), Shape::Unknown);
@@ -233,6 +234,43 @@ impl<'a> Walk<'a> {
         }
     }
 
+    fn assign_all(&mut self, assignment: &Assignment) {
+        let expressions = assignment.expressions().iter();
+        let values = Vec::from_iter(expressions.map(|each| (each, self.evaluate(each).shape)));
+        for (position, target) in assignment.variables().iter().enumerate() {
+            if let (Var::Name(token), Some((expression, shape))) = (target, values.get(position)) {
+                let name = self.spelling(token);
+                match (self.visible.get(name).and_then(|all| all.last()), shape) {
+                    (Some(&local), Shape::Outcome(_)) => {
+                        self.facts.locals[local].shape = shape.clone()
+                    }
+                    // `n = n + 1` cannot be what gives `n` its first value.
+                    (None, _) if self.computes_with(expression, name) => continue,
+                    _ => {}
+                }
+            }
+            self.assign(target);
+        }
+    }
+
+    /// Whether `name` is an operand in `expression`, of an operator that fails on nil.
+    fn computes_with(&self, expression: &Expression, name: &str) -> bool {
+        match expression {
+            Expression::Parentheses { expression, .. } => self.computes_with(expression, name),
+            Expression::BinaryOperator {
+                binop: BinOp::And(_) | BinOp::Or(_) | BinOp::TwoEqual(_) | BinOp::TildeEqual(_),
+                ..
+            } => false,
+            Expression::BinaryOperator { lhs, rhs, .. } => {
+                [lhs, rhs].iter().any(|side| match &***side {
+                    Expression::Var(Var::Name(token)) => self.spelling(token) == name,
+                    other => self.computes_with(other, name),
+                })
+            }
+            _ => false,
+        }
+    }
+
     fn assign(&mut self, target: &Var) {
         match target {
             Var::Name(token) => {
@@ -284,6 +322,7 @@ impl<'a> Walk<'a> {
     fn function(&mut self, body: &FunctionBody, is_method: bool) {
         self.scoped(|walk| {
             walk.context.is_in_function = true;
+            walk.context.is_protected |= walk.context.is_given_to_catcher;
             if is_method {
                 walk.declare_at("self", span_of(body.end_token()).start, Shape::Unknown);
             }
