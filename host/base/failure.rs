@@ -62,6 +62,8 @@ impl ScriptError {
             parsed.filter_map(|frame| Some((frame.file, frame.line?)))
         };
         let script_called = |name: &str| {
+            // Lua's own `require` puts a line of its own ahead of a module's syntax error.
+            let name = name.rsplit("\n\t").next()?;
             // Lua shortens a long name to `...` and its end.
             let end = name.strip_prefix("...");
             let is_meant =

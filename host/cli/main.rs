@@ -133,6 +133,7 @@ fn main() -> ExitCode {
         Command::Types(args) => types::main(&args),
         Command::Completions(args) => completions::main(&args),
     };
+    signals::yield_to_an_ending_signal();
     tool_servers::ToolServers::close();
     finished.unwrap_or_else(Failure::report)
 }

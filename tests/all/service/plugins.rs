@@ -204,7 +204,8 @@ fn idle_plugins_are_evicted_to_fit_the_budget_and_loaded_again_for_free() {
     acme.store("first", &returning(7)).ok();
     let warm = acme.call("first").fuel();
     for number in 0..30 {
-        acme.store(&format!("p{number}"), &returning(number)).ok();
+        let holds = format!("kept = ('x'):rep(100000) {}", returning(number));
+        acme.store(&format!("p{number}"), &holds).ok();
     }
     assert!((1..=1 << 20).contains(&server.metric("plugins_loaded_bytes")));
     let cold = acme.call("first");
