@@ -3,7 +3,7 @@
 //!
 //! Criterion times each side. For the table at the end the two sides then take turns, so that both
 //! meet the same noise, and each side's fastest turn counts. Set `AIRSL` to the `airsl` binary to
-//! include whole processes.
+//! include the work that runs as a command.
 
 use std::hint::black_box;
 use std::path::Path;
@@ -28,21 +28,34 @@ const TURN: Duration = Duration::from_millis(2);
 const LEAST_TURNS: usize = 7;
 const LEAST_COMPARISON: Duration = Duration::from_secs(3);
 
-/// Work that is mostly one library function.
-const LIBRARY_WORK: [(&str, &str); 3] = [
+/// Each with its preset. They run as commands, so that airsl's libraries are built as it builds them.
+const COMMANDS: [(&str, &str, &str); 6] = [
+    ("whole process", "confined", "print('hello')"),
+    (
+        "prints",
+        "confined",
+        "for i = 1, 200000 do print('line', i) end",
+    ),
+    (
+        "io.writes",
+        "trusted",
+        r"for i = 1, 400000 do io.write('line ', i, '\n') end",
+    ),
     (
         "formatting floats",
-        "for i = 1, 20000 do local _ = tostring(i / 7) .. string.format('%.2f %g', i * 1.37, i / 3) end",
+        "confined",
+        "for i = 1, 100000 do local _ = tostring(i / 7) .. string.format('%.2f %g', i * 1.37, i / 3) end",
     ),
     (
         "regex captures",
-        r"for i = 1, 10000 do
-            airsstack.regex.captures([[(\w+) user=(?<user>\w+) took=(\d+)ms]], 'warn user=u' .. i .. ' took=25ms')
-          end",
+        "confined",
+        r"local pattern = airsstack.regex.compile([[(\w+) user=(?<user>\w+) took=(\d+)ms]])
+          for i = 1, 60000 do pattern.captures('warn user=u' .. i .. ' took=25ms') end",
     ),
     (
-        "SHA-256 of 4 MiB, ten times",
-        "local text = ('x'):rep(4 << 20) for _ = 1, 10 do airsstack.hash.sha256(text) end",
+        "SHA-256 of 4 MiB",
+        "confined",
+        "local text = ('x'):rep(1024):rep(4096) for _ = 1, 40 do airsstack.hash.sha256(text) end",
     ),
 ];
 
@@ -208,17 +221,6 @@ fn scripts(bench: &mut Comparison) {
     }
 }
 
-fn libraries(bench: &mut Comparison) {
-    for (work, source) in LIBRARY_WORK {
-        let (ours, native) = (Script::from_source(source), native_script(source));
-        bench.compare(
-            work,
-            || our_engine().eval(&ours).result.unwrap(),
-            || native_engine().eval(&native).unwrap(),
-        );
-    }
-}
-
 fn engines(bench: &mut Comparison) {
     let (ours, native) = (Script::from_source(TRIVIAL), native_script(TRIVIAL));
     bench.compare(
@@ -295,19 +297,7 @@ fn host_calls(bench: &mut Comparison) {
 }
 
 fn processes(bench: &mut Comparison) {
-    for (work, policy, source) in [
-        ("whole process", "confined", "print('hello')"),
-        (
-            "200,000 prints",
-            "confined",
-            "for i = 1, 200000 do print('line', i) end",
-        ),
-        (
-            "400,000 io.writes",
-            "trusted",
-            "for i = 1, 400000 do io.write('line ', i, '\\n') end",
-        ),
-    ] {
+    for (work, policy, source) in COMMANDS {
         let script = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&script, source).unwrap();
         let run = |binary: &str| {
@@ -341,14 +331,7 @@ fn main() {
         criterion,
         rows: Vec::new(),
     };
-    for group in [
-        scripts,
-        libraries,
-        engines,
-        plugin_events,
-        host_calls,
-        processes,
-    ] {
+    for group in [scripts, engines, plugin_events, host_calls, processes] {
         group(&mut bench);
     }
     bench.print();

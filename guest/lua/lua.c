@@ -52,7 +52,14 @@ struct airsl_vm airsl_vm = {.steps_left = INT64_MAX, .heap_limit = SIZE_MAX};
 #define fopen airsl_fopen
 #include "fast/api.c"
 #include "fast/format.c"
+/* `io.write` is the only caller of these two. */
+#define fwrite(bytes, one, length, file) airsl_write(file, bytes, length)
+#define fprintf(file, format, number) ({ \
+  char digits[MAXNUMBER2STR]; \
+  (int)airsl_write(file, digits, l_sprintf(digits, sizeof digits, format, number)); })
 #include "liolib.c"
+#undef fwrite
+#undef fprintf
 
 static void keep_frames(lua_State *coroutine);
 #include "lbaselib.c"

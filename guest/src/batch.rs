@@ -71,7 +71,11 @@ pub fn add(writer: Writer, bytes: &[u8]) -> bool {
         vm().call_in_after(PATIENCE_INSTRUCTIONS);
     }
     BATCH.with_borrow_mut(|batch| {
-        batch.bytes[batch.length..][..bytes.len()].copy_from_slice(bytes);
+        match (&mut batch.bytes[batch.length..][..bytes.len()], bytes) {
+            // A copy is a call into the host, and separators are half of all writes.
+            ([to], [byte]) => *to = *byte,
+            (to, _) => to.copy_from_slice(bytes),
+        }
         batch.length += bytes.len();
         batch.has_checked_writes |= writer == Writer::Checked;
     });

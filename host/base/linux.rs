@@ -23,6 +23,19 @@ pub(crate) fn open_directory_at_once(path: &Path) -> Option<OwnedFd> {
     }
 }
 
+/// Has the GNU C library give the free pages inside its heap back to the system. Others need no telling.
+pub(crate) fn return_free_heap() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    {
+        // SAFETY: this is the function's signature, and it may be called at any time, on any thread.
+        #[allow(unsafe_code)]
+        unsafe extern "C" {
+            safe fn malloc_trim(keep: usize) -> std::ffi::c_int;
+        }
+        malloc_trim(0);
+    }
+}
+
 /// Lets a pipe hold `bytes`. It does nothing to what is not a pipe, and nothing elsewhere.
 #[cfg(feature = "worker")]
 pub(crate) fn enlarge_pipe(end: &OwnedFd, bytes: usize) {

@@ -4,7 +4,6 @@ use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use tokio::sync::OwnedSemaphorePermit;
 use wasmtime::{AsContextMut, Store, Trap};
 
 use super::bindings::Guest;
@@ -13,6 +12,7 @@ use super::host::{self, Carried, MAX_WASI_HANDLES, copy_cap};
 use super::image::Transfer;
 use super::journal::{Journal, Track};
 use super::meter::{Meter, YIELD_INTERVAL};
+use super::pool::Lease;
 use super::wit::extended::Report;
 use super::wit::sandbox::{self as wit, Ending, Request};
 use super::{
@@ -49,8 +49,8 @@ pub(crate) struct Instance {
     instructions: u64,
     peak_memory: u64,
     usable: bool,
-    /// Last, so that the store has left the slot before it is offered again.
-    _pool_slot: Option<OwnedSemaphorePermit>,
+    /// Last, so that the store is gone before its memory is offered again.
+    _lease: Lease,
 }
 
 fn broken(error: wasmtime::Error) -> Error {
@@ -116,7 +116,7 @@ impl Instance {
         carried: Carried,
         track: Option<Box<dyn Track>>,
     ) -> wasmtime::Result<Self> {
-        let (pre, pool_slot) = blueprint.runtime.place(occupant)?;
+        let (pre, lease) = blueprint.runtime.place(occupant)?;
         let mut store = Store::new(pre.engine(), Host::new(blueprint, carried, track));
         store.limiter(|host| host);
         store.call_hook(host::on_transition);
@@ -132,7 +132,7 @@ impl Instance {
             instructions: 0,
             peak_memory: 0,
             usable: true,
-            _pool_slot: pool_slot,
+            _lease: lease,
         })
     }
 

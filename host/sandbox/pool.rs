@@ -4,12 +4,13 @@
 //! back to the system. The pool is therefore small, and is for instances that come and go. The
 //! others map memory of their own, all of which is returned when they end.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use wasmtime::{Enabled, PoolingAllocationConfig};
 
 use super::{GuestPre, Host};
+use crate::base::{linux, lock};
 
 /// For engines, and as many again for isolated calls, so that neither crowds the other out.
 const MOST_SLOTS: u32 = 64;
@@ -55,6 +56,42 @@ impl PoolSize {
     }
 }
 
+/// What an instance holds for as long as it has its memory.
+pub(super) enum Lease {
+    InPool { _slot: OwnedSemaphorePermit },
+    Outside,
+}
+
+/// How many instances are outside any pool, and the most that there have been since the heap was trimmed.
+static OUTSIDE: Mutex<(usize, usize)> = Mutex::new((0, 0));
+/// wasmtime keeps some 80 KiB of each instance on the heap, where freeing it returns nothing by itself.
+const ENDED_BEFORE_TRIM: usize = 64;
+
+impl Lease {
+    pub fn outside() -> Self {
+        let (live, most) = &mut *lock(&OUTSIDE);
+        *live += 1;
+        *most = (*most).max(*live);
+        Self::Outside
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        if !matches!(self, Self::Outside) {
+            return;
+        }
+        let mut counts = lock(&OUTSIDE);
+        counts.0 -= 1;
+        // A trim takes time in proportion to the heap, so it waits until a good part has ended.
+        if counts.1 - counts.0 >= ENDED_BEFORE_TRIM.max(counts.1 / 4) {
+            counts.1 = counts.0;
+            drop(counts);
+            linux::return_free_heap();
+        }
+    }
+}
+
 pub(super) struct Pool {
     /// On a wasmtime engine that allocates from the pool.
     pub guest: GuestPre<Host>,
@@ -71,13 +108,13 @@ impl Pool {
         }
     }
 
-    /// The right to one slot, which must outlive the instance in it.
-    pub fn slot(&self, occupant: Occupant) -> Option<OwnedSemaphorePermit> {
+    pub fn lease(&self, occupant: Occupant) -> Option<Lease> {
         let slots = match occupant {
             Occupant::IsolatedCall => &self.for_calls,
             Occupant::Engine => &self.for_engines,
             Occupant::StatefulPlugin => return None,
         };
-        Arc::clone(slots).try_acquire_owned().ok()
+        let _slot = Arc::clone(slots).try_acquire_owned().ok()?;
+        Some(Lease::InPool { _slot })
     }
 }

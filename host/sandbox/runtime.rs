@@ -7,7 +7,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 use wasmtime::Config;
 use wasmtime::component::Component;
 
-use super::pool::{Occupant, Pool, PoolSize};
+use super::pool::{Lease, Occupant, Pool, PoolSize};
 use super::transport::Transport;
 use super::{GuestPre, Host, Memory, Suspended, code_cache, codegen, linker};
 use crate::base::{Error, Result, address_space, lock};
@@ -103,11 +103,8 @@ impl Runtime {
         &self.0.code_cache_state
     }
 
-    /// What to make an instance from, with its slot if it is to be in the pool.
-    pub(super) fn place(
-        &self,
-        occupant: Occupant,
-    ) -> wasmtime::Result<(&GuestPre<Host>, Option<OwnedSemaphorePermit>)> {
+    /// What to make an instance from, and the lease that has to outlive it.
+    pub(super) fn place(&self, occupant: Occupant) -> wasmtime::Result<(&GuestPre<Host>, Lease)> {
         let Shared {
             pool,
             unpooled,
@@ -115,15 +112,15 @@ impl Runtime {
             ..
         } = &*self.0;
         if let Some(pool) = pool {
-            if let Some(slot) = pool.slot(occupant) {
-                return Ok((&pool.guest, Some(slot)));
+            if let Some(lease) = pool.lease(occupant) {
+                return Ok((&pool.guest, lease));
             }
             if unpooled.get().is_none() {
                 let guest = link(&settings.load_beside(pool)?)?;
                 unpooled.get_or_init(|| guest);
             }
         }
-        Ok((unpooled.wait(), None))
+        Ok((unpooled.wait(), Lease::outside()))
     }
 
     pub(crate) fn cache_directories(&self) -> &[PathBuf] {

@@ -72,3 +72,17 @@ fn load_returns_the_error_of_its_reader() {
     let printed = Scratch::new().eval(&["--policy", "trusted"], code).ok();
     assert_eq!(printed, "nil\tunreadable\n");
 }
+
+#[test]
+fn a_modules_syntax_error_is_reported_in_that_module_under_luas_own_require() {
+    let scratch = crate::support::Scratch::new();
+    let module = scratch.write("broken.lua", "\nlocal = 1");
+    scratch.write("main.lua", "require('broken')");
+    let arguments = [
+        "run", "--policy", "standard", "--report", "report", "main.lua",
+    ];
+    scratch.run(&arguments).fails(1, &["broken.lua:2:"]);
+    let report: serde_json::Value = serde_json::from_str(&scratch.read("report")).unwrap();
+    assert_eq!(report["error"]["file"], module.to_str().unwrap());
+    assert_eq!(report["error"]["line"], 2);
+}

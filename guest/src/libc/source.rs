@@ -15,7 +15,7 @@ use crate::platform::{Failure, modules};
 
 unsafe extern "C" {
     fn fmemopen(buffer: *mut c_void, size: usize, mode: *const c_char) -> *mut File;
-    fn fwrite(bytes: *const c_void, size: usize, count: usize, file: *mut File) -> usize;
+    fn fwrite(bytes: *const u8, size: usize, count: usize, file: *mut File) -> usize;
     fn rewind(file: *mut File);
 }
 

@@ -35,12 +35,15 @@ struct Callbacks {
 unsafe extern "C" {
     fn fopencookie(source: *mut c_void, mode: *const c_char, callbacks: Callbacks) -> *mut File;
     fn setvbuf(file: *mut File, buffer: *mut c_char, mode: c_int, size: usize) -> c_int;
+    fn fwrite(bytes: *const u8, size: usize, count: usize, file: *mut File) -> usize;
     fn fflush(file: *mut File) -> c_int;
     fn fclose(file: *mut File) -> c_int;
 }
 
 thread_local! {
     static STANDARD: RefCell<[*mut File; 3]> = const { RefCell::new([ptr::null_mut(); 3]) };
+    /// Whether a script may have given it one.
+    static STDOUT_HAS_BUFFER: Cell<bool> = const { Cell::new(false) };
     static PIPE_STATUS: Cell<c_int> = const { Cell::new(0) };
 }
 
@@ -50,6 +53,18 @@ pub fn flush_files() {
 
 fn is_stdout(file: *mut File) -> bool {
     !file.is_null() && STANDARD.with_borrow(|standard| standard[1] == file)
+}
+
+/// Gives how many bytes were written. Where libc has no buffer for stdout, it is passed by.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn airsl_write(file: *mut File, bytes: *const u8, length: usize) -> usize {
+    if !is_stdout(file) || STDOUT_HAS_BUFFER.get() || length == 0 {
+        return unsafe { fwrite(bytes, 1, length, file) };
+    }
+    let written = streams::write(Output::Stdout, unsafe {
+        slice::from_raw_parts(bytes, length)
+    });
+    checked("file:write", written).map_or(0, |()| length)
 }
 
 #[unsafe(no_mangle)]
@@ -69,8 +84,11 @@ unsafe extern "C" fn airsl_setvbuf(
     mode: c_int,
     size: usize,
 ) -> c_int {
-    if is_stdout(file) && mode != FULLY_BUFFERED {
-        batch::turn_off();
+    if is_stdout(file) {
+        STDOUT_HAS_BUFFER.set(true);
+        if mode != FULLY_BUFFERED {
+            batch::turn_off();
+        }
     }
     unsafe { setvbuf(file, buffer, mode, size) }
 }

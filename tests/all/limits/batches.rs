@@ -121,6 +121,21 @@ fn output_arrives_while_the_script_goes_on_computing() {
 }
 
 #[test]
+fn io_write_gives_the_same_text_with_any_buffering() {
+    for mode in ["", "io.stdout:setvbuf('full')", "io.stdout:setvbuf('no')"] {
+        let code = format!(
+            "{mode} for _ = 1, 50 do io.write(1, ' ', -2.5, ' ', 1e100, ' ', 3.0, '', math.mininteger, '\\n') end"
+        );
+        let printed = Scratch::new().eval(&["--policy", "trusted"], &code).ok();
+        assert_eq!(
+            printed,
+            "1 -2.5 1e+100 3-9223372036854775808\n".repeat(50),
+            "{mode}"
+        );
+    }
+}
+
+#[test]
 fn a_script_can_turn_gathering_off() {
     let engine = Engine::builder()
         .policy(Policy::standard())
