@@ -18,6 +18,6 @@ for fragment in ("airsl-cli@", "bench.py", "--bench service"):
 
 def test_the_excerpt_of_a_capability_has_the_calls_that_the_source_has():
     calls = re.findall(r'gate\.\w+\("[\w.]+"', block("docs/architecture.md", "gate.permit"))
-    source = (ROOT / "host/sandbox/capabilities/kv.rs").read_text()
+    source = (ROOT / "host/sandbox/capabilities/variables.rs").read_text()
     assert len(calls) == 2
     assert [call for call in calls if call not in source] == []
