@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::base::{CancelToken, Error, Result, Values, Variadic, value};
+use crate::base::{CancelToken, Result, Values, Variadic, value};
 use crate::sandbox::{CallSettings, FuelAccount, FuelGauge, Run, Script, Task};
 
 /// The arguments of a Lua function: a tuple of up to eight serializable values, or a [`Variadic`].
@@ -101,10 +101,10 @@ impl<T: DeserializeOwned> Call<T> {
 
     /// Calls the `ext.on` handler of a declared event. With no handler the result is null.
     ///
-    /// The payload and the result are converted as the `json` module converts.
+    /// The payload and the result are converted as the `json` module converts. Keys become text,
+    /// so a map that has both `1` and `"1"` is an error.
     pub fn event(name: &str, payload: &impl Serialize) -> Self {
-        let payload = serde_json::to_vec(payload)
-            .map_err(|cause| Error::Conversion(format!("cannot convert the payload: {cause}")));
+        let payload = value::encode_payload(payload);
         Self::new(payload.map(|payload| Task::Dispatch(name.into(), payload)))
     }
 }

@@ -3,6 +3,7 @@
 mod data;
 mod lists;
 mod mismatch;
+mod payload;
 mod read;
 mod typed;
 
@@ -12,6 +13,7 @@ use serde::de::{DeserializeOwned, Deserializer};
 pub use self::data::Value;
 pub use self::lists::{Values, Variadic};
 use self::mismatch::Mismatch;
+pub(crate) use self::payload::encode_payload;
 use self::read::Budget;
 pub(super) use self::typed::shared_spelling;
 use super::{Error, Result};

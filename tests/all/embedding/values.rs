@@ -252,3 +252,28 @@ fn a_table_that_is_more_than_a_list_loses_no_key() {
     assert_fails(engine.eval_to::<Vec<i64>>(&script(mixed)), "got a table");
     assert_comes_back(&engine, vec![Some(1), None, Some(3)]);
 }
+
+#[test]
+fn a_payload_whose_keys_would_merge_is_refused_with_the_place() {
+    use airsl_wasm::Value::{Array, Integer, Map, Text};
+
+    let builder = Engine::builder().policy(Policy::pure()).events(["echo"]);
+    let engine = builder.build().unwrap();
+    eval::<()>(
+        &engine,
+        "airsstack.ext.on('echo', function(v) return v end)",
+    );
+    let payload = |second_key: &str| {
+        let row = vec![
+            (Integer(1), Integer(5)),
+            (Text(second_key.into()), Integer(6)),
+        ];
+        Map(vec![(Text("rows".into()), Array(vec![Map(row)]))])
+    };
+    assert_fails(
+        engine.dispatch("echo", &payload("1")),
+        "two keys would both become `rows[1].1`",
+    );
+    let echoed = engine.dispatch("echo", &payload("2")).result.unwrap();
+    assert_eq!(echoed, json!({ "rows": [{ "1": 5, "2": 6 }] }));
+}
