@@ -1,10 +1,7 @@
 //! How a run accounts for itself: `--report`, `--stats`, `--audit` and `--profile`.
 
-use std::fs::{File, Metadata};
 use std::io::{self, Write};
-use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
@@ -12,7 +9,8 @@ use airsl_wasm::{EngineBuilder, ErrorReport, Outcome, Profile, Usage};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde::Serialize;
 
-use crate::outputs::{is_same_file, refuse_inputs};
+use crate::output_file::{AuditFile, Output};
+use crate::outputs::refuse_inputs;
 use crate::profile;
 use crate::terminal::Failure;
 
@@ -37,89 +35,30 @@ pub struct Flags {
     profile: Option<PathBuf>,
 }
 
-#[cfg(feature = "mcp")]
-impl Flags {
-    /// For a command that has only `--audit`.
-    pub fn auditing(audit: Option<PathBuf>) -> Self {
-        Self {
-            report: None,
-            stats: false,
-            audit,
-            profile: None,
-        }
-    }
-}
-
-struct Output<'a> {
-    path: &'a Path,
-    file: Arc<File>,
-}
-
-impl<'a> Output<'a> {
-    fn open(path: Option<&'a Path>, append: bool) -> Result<Option<Self>, Failure> {
-        let open = |path| {
-            let opened = File::options().create(true).append(true).open(path);
-            let file = opened.and_then(|file| {
-                let metadata = file.metadata()?;
-                if let Some(stream) = own_stream(&metadata) {
-                    return Ok(stream);
-                }
-                if !append && metadata.is_file() {
-                    file.set_len(0)?;
-                }
-                Ok(file)
-            });
-            Ok(Self {
-                path,
-                file: file
-                    .map_err(|cause| Failure::usage(cannot_write(path, &cause)))?
-                    .into(),
-            })
-        };
-        path.map(open).transpose()
-    }
-
-    fn write(&self, contents: impl FnOnce(&File) -> io::Result<()>) -> Result<(), Failure> {
-        contents(&self.file).map_err(|cause| Failure::new(cannot_write(self.path, &cause)))
-    }
-}
-
-/// Stdout or stderr, if it leads to this file. Sharing its position keeps what else is written there.
-fn own_stream(file: &Metadata) -> Option<File> {
-    let is_same = |other: Metadata| is_same_file(file, &other);
-    [io::stdout().as_fd(), io::stderr().as_fd()]
-        .into_iter()
-        .filter_map(|stream| stream.try_clone_to_owned().ok().map(File::from))
-        .find(|stream| stream.metadata().is_ok_and(is_same))
-}
-
-fn cannot_write(path: &Path, cause: &io::Error) -> String {
-    format!("cannot write `{}`: {cause}", path.display())
-}
-
 /// The files are opened before the run, so that a bad path costs no work.
-pub struct Accounting<'a> {
+pub struct Accounting {
     stats: bool,
-    report: Option<Output<'a>>,
-    audit: Option<Output<'a>>,
-    flame_graph: Option<Output<'a>>,
+    report: Option<Output>,
+    audit: AuditFile,
+    flame_graph: Option<Output>,
     profile: Profile,
 }
 
-impl<'a> Accounting<'a> {
-    pub fn open(flags: &'a Flags, inputs: &[&Path]) -> Result<Self, Failure> {
+impl Accounting {
+    pub fn open(flags: &Flags, inputs: &[&Path]) -> Result<Self, Failure> {
         let outputs = flags
             .report
             .iter()
             .chain(&flags.audit)
             .chain(&flags.profile);
+        // All of them first, so that a refusal leaves every file as it was.
         for path in outputs {
             refuse_inputs(path, inputs)?;
         }
         Ok(Self {
             stats: flags.stats,
             report: Output::open(flags.report.as_deref(), false)?,
-            audit: Output::open(flags.audit.as_deref(), true)?,
+            audit: AuditFile::open(flags.audit.as_deref(), inputs)?,
             flame_graph: Output::open(flags.profile.as_deref(), false)?,
             profile: Profile::new(),
         })
@@ -131,22 +70,13 @@ impl<'a> Accounting<'a> {
     }
 
     pub fn attach(&self, mut builder: EngineBuilder) -> EngineBuilder {
-        for output in [&self.report, &self.audit, &self.flame_graph]
-            .into_iter()
-            .flatten()
-        {
-            builder = builder.protect(output.path);
-        }
-        if let Some(audit) = &self.audit {
-            let file = Arc::clone(&audit.file);
-            // One write for each line, so that runs which share the file do not interleave.
-            builder = builder
-                .audit(move |record| (&*file).write_all((record.to_json() + "\n").as_bytes()));
+        for output in self.report.iter().chain(&self.flame_graph) {
+            builder = builder.protect(&output.path);
         }
         if self.flame_graph.is_some() {
             builder = builder.profile(self.profile.clone());
         }
-        builder
+        self.audit.attach(builder)
     }
 
     pub fn write_report(&self, usage: &Usage, error: Option<&ErrorReport>) -> Result<(), Failure> {

@@ -16,6 +16,7 @@ mod init;
 mod kv_server;
 #[cfg(feature = "mcp")]
 mod mcp;
+mod output_file;
 mod outputs;
 mod pack;
 mod policy;

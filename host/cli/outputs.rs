@@ -46,9 +46,15 @@ pub fn is_same_file(a: &Metadata, b: &Metadata) -> bool {
 }
 
 fn is_one_of(path: &Path, others: &[&Path]) -> bool {
+    let Ok(file) = path.metadata() else {
+        // A store or a token file that the command is about to create.
+        let absolute = |path| std::path::absolute(path).ok();
+        return others
+            .iter()
+            .any(|other| absolute(*other) == absolute(path));
+    };
     let mut others = others.iter().filter_map(|other| other.metadata().ok());
-    path.metadata()
-        .is_ok_and(|file| file.is_file() && others.any(|other| is_same_file(&file, &other)))
+    file.is_file() && others.any(|other| is_same_file(&file, &other))
 }
 
 /// Enough to tell a recording by. Empty unless it is a regular file that can be opened.

@@ -14,6 +14,7 @@ use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
+use crate::outputs::refuse_inputs;
 use crate::terminal::{Failure, Finished};
 use crate::{flags, signals};
 
@@ -68,6 +69,14 @@ fn size(text: &str) -> airsl_wasm::Result<u64> {
 }
 
 impl Args {
+    fn check_audit_file(&self) -> Result<(), Failure> {
+        let optional = [&self.ceiling, &self.tls_cert, &self.tls_key, &self.servers];
+        let mut inputs = vec![self.store.as_ref(), self.token_file.as_path()];
+        inputs.extend(optional.into_iter().filter_map(Option::as_deref));
+        let check = |audit| refuse_inputs(audit, &inputs);
+        self.audit.as_deref().map_or(Ok(()), check)
+    }
+
     fn settings(self) -> Settings {
         let mut settings = Settings::new(self.policy_dir, self.store, self.token_file);
         settings.listen = self.listen;
@@ -84,6 +93,7 @@ impl Args {
 }
 
 pub fn main(args: Args) -> Finished {
+    args.check_audit_file()?;
     let lines = tracing_subscriber::fmt::layer()
         .json()
         .flatten_event(true)

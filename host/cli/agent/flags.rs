@@ -1,9 +1,6 @@
 //! The flags that make an agent host.
 
-use std::fs::File;
-use std::io::Write;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::Duration;
 
 use airsl_wasm::agents::{AgentHost, AgentHostBuilder, ChatCompletions};
@@ -11,6 +8,7 @@ use airsl_wasm::{ChildEnvironment, Policy, Runtime};
 
 use super::transcript::{self, Detail};
 use crate::flags::PolicyFlags;
+use crate::output_file::AuditFile;
 use crate::terminal::Failure;
 
 pub fn pair(text: &str) -> Result<(String, String), &'static str> {
@@ -91,14 +89,8 @@ impl HostFlags {
     }
 
     fn builder(&self, policy: Policy, detail: Detail) -> Result<AgentHostBuilder, Failure> {
-        let open = |path: &PathBuf| match File::options().create(true).append(true).open(path) {
-            Ok(file) => Ok((path.clone(), Arc::new(file))),
-            Err(cause) => Err(Failure::usage(format!(
-                "cannot write `{}`: {cause}",
-                path.display()
-            ))),
-        };
-        let audit = self.audit.as_ref().map(open).transpose()?;
+        let inputs: Vec<_> = self.policy.files().collect();
+        let audit = AuditFile::open(self.audit.as_deref(), &inputs)?;
         let runtime = Runtime::builder().pooling(false).build()?;
         let mut builder = AgentHost::builder(&self.workspace, policy.clone())
             .standard_tools()
@@ -117,12 +109,7 @@ impl HostFlags {
                 .attach(tools.attach(engine))
                 .runtime(&runtime)
                 .protect("/proc");
-            match audit.clone() {
-                Some((path, file)) => engine
-                    .protect(path)
-                    .audit(move |record| (&*file).write_all((record.to_json() + "\n").as_bytes())),
-                None => engine,
-            }
+            audit.attach(engine)
         };
         #[cfg(feature = "mcp")]
         let builder = crate::mcp::agents::add_tools(builder, tools, policy, &configure)?;

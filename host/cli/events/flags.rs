@@ -10,6 +10,7 @@ use airsl_wasm::events::{
 use airsl_wasm::{EngineBuilder, units};
 
 use crate::flags::PolicyFlags;
+use crate::output_file::AuditFile;
 use crate::terminal::Failure;
 
 const DEFAULT_STORE: &str = ".airsl/events.db";
@@ -70,26 +71,34 @@ pub struct BusFlags {
     /// How many tries a delivery gets in all, if its errors are retryable
     #[arg(long, value_name = "N", default_value_t = 1)]
     retry_attempts: u32,
+    /// Append a JSON line to FILE for each use of authority
+    #[arg(long, value_name = "FILE")]
+    audit: Option<PathBuf>,
     #[command(flatten)]
     policy: PolicyFlags,
 }
 
 impl BusFlags {
     /// Gives what makes the bus, so that a bad policy is refused before a store is touched.
-    pub fn resolve(&self) -> Result<impl FnOnce(Project, Store) -> BusBuilder, Failure> {
+    pub fn resolve(
+        &self,
+        place: &Place,
+    ) -> Result<impl FnOnce(Project, Store) -> BusBuilder, Failure> {
         let (policy, kv_server) = (self.policy.resolve()?, self.policy.kv_server()?);
         let files = self.policy.files().filter(|file| file.is_file());
         let files: Vec<PathBuf> = files.map(Into::into).collect();
+        let store = place.location();
+        let inputs: Vec<_> = self.policy.files().chain([&*store]).collect();
+        let audit = AuditFile::open(self.audit.as_deref(), &inputs)?;
         #[cfg(feature = "mcp")]
-        let tools = crate::mcp::events::capabilities(&self.policy)?;
+        let tools = crate::mcp::events::capabilities(&self.policy, &audit)?;
         Ok(move |project, store| {
             let builder = Bus::builder(project, store)
                 .policy(policy)
                 .retry_attempts(self.retry_attempts)
                 .configure(move |engine| {
-                    files
-                        .iter()
-                        .fold(kv_server.attach(engine), EngineBuilder::protect)
+                    let engine = audit.attach(kv_server.attach(engine));
+                    files.iter().fold(engine, EngineBuilder::protect)
                 });
             #[cfg(feature = "mcp")]
             let builder = tools(builder);

@@ -275,7 +275,7 @@ fn run(
         retries: &'a [events::Retry],
     }
 
-    let (event, builder) = (event.to_event()?, bus.resolve()?);
+    let (event, builder) = (event.to_event()?, bus.resolve(place)?);
     let project = project(place, out)?;
     let store = out.checked(
         place
@@ -317,7 +317,7 @@ fn run(
 }
 
 fn serve(place: &Place, out: show::Output, bus: &BusFlags, options: ServeOptions) -> Finished {
-    let (builder, stop) = (bus.resolve()?, on_signal()?);
+    let (builder, stop) = (bus.resolve(place)?, on_signal()?);
     let project = project(place, out)?;
     let store = out.checked(place.store())?;
     let bus = out.checked(builder(project, store).build())?;

@@ -5,14 +5,18 @@ use airsl_wasm::mcp::GrantedTool;
 use airsl_wasm::{Engine, run_with_tokio};
 
 use crate::flags::PolicyFlags;
+use crate::output_file::AuditFile;
 use crate::terminal::Failure;
 
 /// Starts the servers, and gives what adds each granted tool to a bus, as `tools.SERVER.TOOL`.
 pub fn capabilities(
     flags: &PolicyFlags,
+    audit: &AuditFile,
 ) -> Result<impl FnOnce(BusBuilder) -> BusBuilder + use<>, Failure> {
     let granted = match flags.tool_servers()?.get() {
-        Some(servers) => servers.granted(Engine::builder().policy(flags.resolve()?))?,
+        Some(servers) => {
+            servers.granted(audit.attach(Engine::builder().policy(flags.resolve()?)))?
+        }
         None => Vec::new(),
     };
     Ok(move |bus| granted.into_iter().fold(bus, add))

@@ -13,8 +13,8 @@ use std::time::Duration;
 use airsl_wasm::mcp::{Server, Settings};
 use airsl_wasm::{Engine, EngineBuilder, units};
 
-use crate::accounting::{self, Accounting};
 use crate::flags::PolicyFlags;
+use crate::output_file::AuditFile;
 use crate::protocol_streams::take_streams;
 use crate::signals;
 use crate::terminal::{Failure, Finished};
@@ -83,8 +83,8 @@ impl Args {
 pub fn main(args: &Args) -> Finished {
     let policy = args.policy.resolve_or("standard")?;
     let inputs: Vec<_> = args.policy.files().collect();
-    let flags = accounting::Flags::auditing(args.audit.clone());
-    let builder = Accounting::open(&flags, &inputs)?.attach(Engine::builder().policy(policy));
+    let audit = AuditFile::open(args.audit.as_deref(), &inputs)?;
+    let builder = audit.attach(Engine::builder().policy(policy));
     let builder = args.lib.iter().fold(builder, EngineBuilder::library);
     let builder = args.policy.kv_server()?.attach(builder);
     let mut server = Server::new(builder, args.settings()?).map_err(Failure::usage)?;

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use super::rig::{Rig, finished};
 use crate::support::http_server::Server;
 use crate::support::repository;
+use crate::support::scripts::audited;
 
 const COUNTER: &str =
     "function on_event() return { note = tostring(airsstack.kv.increment 'n') } end";
@@ -49,6 +50,15 @@ fn each_agent_counts_in_a_namespace_of_its_own() {
         .files
         .eval(&["--kv", "kv.db"], "print(airsstack.kv.get 'n')");
     assert_eq!(outside.ok(), "nil\n");
+}
+
+#[test]
+fn what_a_handler_reaches_is_audited() {
+    let rig = Rig::sqlite();
+    rig.agent("a", COUNTER).route_all_to("a");
+    let flags = ["--kv", "kv.db", "--audit", "audit.jsonl"];
+    assert_eq!(outcomes(&rig, &flags), ["1"]);
+    assert_eq!(audited(&rig.files), ["kv.increment n true"]);
 }
 
 #[test]

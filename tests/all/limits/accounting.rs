@@ -289,10 +289,29 @@ fn no_output_replaces_a_script_a_policy_or_a_recording() {
             &["run", "--profile", file, "main.lua"],
             &["replay", "--report", file, "run"],
             &["component", "-o", file],
+            &["agent", "check", "--audit", file],
+            &["events", "run", "/a", "--audit", file],
+            &["mcp", "--audit", file],
+            &["serve", "--policy-dir", ".", "--audit", file],
         ] {
             scratch.run(args).fails(2, &["a file of its own"]);
             assert_eq!(std::fs::read(scratch.path(file)).unwrap(), before);
         }
+    }
+}
+
+#[test]
+fn the_audit_is_not_written_to_a_file_that_the_command_will_create() {
+    let scratch = Scratch::new();
+    let serve = ["serve", "--policy-dir", "."];
+    for (command, flag) in [
+        (&serve[..], "--store"),
+        (&serve, "--token-file"),
+        (&["events", "serve"], "--store"),
+    ] {
+        let args = [command, &[flag, "new", "--audit", "./new"]].concat();
+        scratch.run(&args).fails(2, &["a file of its own"]);
+        assert!(!scratch.path("new").exists());
     }
 }
 

@@ -64,7 +64,9 @@ fn a_handler_needs_both_the_grant_and_its_own_permission() {
     for agent in ["billing", "inventory"] {
         scratch.write(&format!("config/agents/{agent}/main.lua"), handler);
     }
-    let ran = scratch.run(&[&["events", "run", "/orders/created"], &GRANT[..]].concat());
+    let run = ["events", "run", "/orders/created", "--audit", "audit.jsonl"];
+    let ran = scratch.run(&[&run[..], &GRANT].concat());
+    assert_has(&scratch.read("audit.jsonl"), &[r#""target":"mock.echo""#]);
     assert_eq!(ran.stderr, "");
     assert_has(
         &ran.ok(),
