@@ -57,7 +57,7 @@ end
 ---@return function
 local function entry_of(slot, layer)
   return function(...)
-    while layer.is_undone do layer = layer.below end
+    while layer.is_undone do layer = layer.below --[[@as airsstack.test.Layer]] end
     local caller = slot.top ~= layer and caller_in(slot)
     local chosen = caller and caller.depth > layer.depth and layer or slot.top
     if not chosen.target then error(("nothing stands in for `%s` any more"):format(slot.key), 2) end
