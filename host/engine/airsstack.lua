@@ -65,6 +65,7 @@
 ---@class airsstack.CsvOptions
 ---@field separator? string By default whichever of `,`, `;` and tab the first line has most of.
 ---@field header? boolean With `false`, every row is a list.
+---@field skip? integer How many lines to pass over first, such as a title above the header.
 
 ---@class airsstack.CsvEncodeOptions
 ---@field separator? string By default `,`.

@@ -92,3 +92,34 @@ fn rows_needs_a_grant_closes_its_file_and_skips_no_bad_row() {
         ],
     );
 }
+
+#[test]
+fn a_title_is_never_taken_for_the_header_and_can_be_skipped() {
+    let scratch = Scratch::new();
+    let table = "name;count;price\r\nTea;3;2,50\r\n";
+    scratch.write("padded.csv", format!("Sales;;\r\n;;\r\n{table}"));
+    scratch.write("bare.csv", format!("\u{feff}12\" records\n\n{table}"));
+    scratch.write("long.csv", format!("{}\n\n{table}", "x".repeat(200_000)));
+    for file in ["padded.csv", "bare.csv", "long.csv"] {
+        let code = format!(
+            "print(json.encode(csv.rows('{file}', {{ skip = 2 }})()), #csv.decode(fs.read('{file}'), {{ skip = 2 }}))"
+        );
+        assert_eq!(
+            printed(&scratch, &READ, &code),
+            "{\"count\":\"3\",\"name\":\"Tea\",\"price\":\"2,50\"}\t1"
+        );
+    }
+    let code =
+        r"print(csv.decode('a,,\n1,2,3', { skip = 0 })[1]['3'], #csv.decode('a\n1', { skip = 9 }))";
+    assert_eq!(printed(&scratch, &[], code), "3\t0");
+    raises(
+        &scratch,
+        &READ,
+        &[
+            ("csv.rows('padded.csv')", "line 1: only the first column"),
+            ("csv.decode('Sales\\na,b\\n1,2')", "set `skip`"),
+            ("csv.decode('T\\na,b\\n1', { skip = 1 })", "line 3: the row"),
+            ("csv.decode('a', { skip = -1 })", "a number of lines"),
+        ],
+    );
+}

@@ -59,6 +59,7 @@ impl Records {
         operation: &'static str,
         source: Source,
         separator: Option<u8>,
+        skipped_lines: u64,
     ) -> mlua::Result<Self> {
         let mut records = Self {
             operation,
@@ -76,6 +77,7 @@ impl Records {
         };
         records.refill()?;
         let announced = records.skip_preamble()?;
+        records.skip_lines(skipped_lines)?;
         records.separator = match separator.or(announced) {
             Some(known) => known,
             None => guess::separator(records.rest()).map_err(|cause| records.fault(cause))?,
@@ -182,6 +184,16 @@ impl Records {
             }
             _ => Ok(None),
         }
+    }
+
+    /// Passes over the first `count` lines, whatever quotes they have.
+    fn skip_lines(&mut self, count: u64) -> mlua::Result<()> {
+        while self.skip_line_breaks()? && self.next_line <= count {
+            let is_text = |byte: &&u8| !matches!(byte, b'\r' | b'\n');
+            self.at += self.rest().iter().take_while(is_text).count();
+        }
+        self.line = self.next_line;
+        Ok(())
     }
 
     /// False if nothing follows them.

@@ -14,6 +14,7 @@ use crate::values;
 /// cost as much as the row.
 const BATCH_BYTES: usize = 4096;
 const USUAL_BATCH_ROWS: c_int = 128;
+const SKIP_ADVICE: &str = "set `skip` to the number of lines above the header";
 
 unsafe extern "C-unwind" {
     fn airsl_next_row(state: *mut lua_State) -> c_int;
@@ -45,12 +46,17 @@ impl Rows {
         options: Option<Table>,
         source: impl FnOnce() -> mlua::Result<Source>,
     ) -> mlua::Result<Self> {
-        let options = Options::optional(operation, options.as_ref(), &["header", "separator"])?;
+        let options = Options::optional(
+            operation,
+            options.as_ref(),
+            &["header", "separator", "skip"],
+        )?;
         let (separator, has_header) = (super::separator(&options)?, options.flag("header")?);
-        let mut records = Records::new(operation, source()?, separator)?;
+        let skip = options.get::<u32>("skip", "a number of lines")?;
+        let mut records = Records::new(operation, source()?, separator, skip.unwrap_or(0).into())?;
         let header = match has_header {
             Some(false) => None,
-            _ => Some(read_header(lua, &mut records)?),
+            _ => Some(read_header(lua, &mut records, skip.is_some())?),
         };
         Ok(Self {
             records,
@@ -135,8 +141,12 @@ impl Rows {
         let Some(header) = self.header.as_ref().filter(|header| header.width != width) else {
             return true;
         };
+        let advice = match header.width {
+            1 => format!("; if the text starts with a title, {SKIP_ADVICE}"),
+            _ => String::new(),
+        };
         self.fault = Some(self.records.fault(format_args!(
-            "the row has {width} cells and the header has {}, with `{}` as the separator",
+            "the row has {width} cells and the header has {}, with `{}` as the separator{advice}",
             header.width,
             self.records.separator().escape_ascii()
         )));
@@ -158,12 +168,23 @@ pub fn iterator(lua: &Lua, next_batch: &Function, rows: &AnyUserData) -> mlua::R
     }
 }
 
-fn read_header(lua: &Lua, records: &mut Records) -> mlua::Result<Header> {
+/// A spreadsheet pads a title to the width of the table below it.
+fn may_be_title(records: &Records) -> bool {
+    let is_blank = |&cell: &Cell| records.cell(cell).trim_ascii().is_empty();
+    records.cells.len() > 2 && records.cells[1..].iter().all(is_blank)
+}
+
+fn read_header(lua: &Lua, records: &mut Records, is_place_known: bool) -> mlua::Result<Header> {
     let width = if records.advance()? {
         records.cells.len()
     } else {
         0
     };
+    if width > 0 && !is_place_known && may_be_title(records) {
+        return Err(records.fault(format_args!(
+            "only the first column has a name, so this may be a title; {SKIP_ADVICE}, which may be 0"
+        )));
+    }
     let (columns, shape) = (values::new_array(lua)?, lua.create_table()?);
     for (position, &cell) in records.cells[..width].iter().enumerate() {
         let name = match records.cell(cell).trim_ascii() {
