@@ -10,7 +10,7 @@ pub(crate) fn encode_payload(payload: &impl Serialize) -> Result<Vec<u8>> {
     let refusal = |cause| Error::Conversion(format!("cannot convert the payload: {cause}"));
     let text = serde_json::to_vec(payload).map_err(|cause| refusal(cause.to_string()))?;
     // Looking at the keys takes a second conversion, which few payloads need.
-    if may_have_number_as_key(&text)
+    if may_have_other_keys(&text)
         && let Ok(packed) = encode(payload)
         && let Ok(value) = Budget::new(None).message_pack(&packed)
         && let Some(path) = shared_key(&value)
@@ -21,12 +21,17 @@ pub(crate) fn encode_payload(payload: &impl Serialize) -> Result<Vec<u8>> {
     Ok(text)
 }
 
-fn may_have_number_as_key(json: &[u8]) -> bool {
-    json.windows(3)
-        .any(|bytes| matches!(bytes, [b'0'..=b'9', b'"', b':']))
+/// Whether a key ends as a number or a boolean would.
+fn may_have_other_keys(json: &[u8]) -> bool {
+    json.windows(4).any(|end| {
+        matches!(
+            end,
+            [_, b'0'..=b'9', b'"', b':'] | [b'u' | b's', b'e', b'"', b':']
+        )
+    })
 }
 
-/// The path to a key that a map has both as a number and as text.
+/// The path to a key that a map has both as text and as another type.
 fn shared_key(value: &Value) -> Option<String> {
     match value {
         Value::Array(items) => (1_u64..).zip(items).find_map(|(position, item)| {

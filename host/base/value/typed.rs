@@ -37,7 +37,7 @@ fn spelling(value: &Value) -> Option<String> {
     }
 }
 
-/// A key that is there both as a number and as text, so that a map with text keys would lose one.
+/// A key that is there both as text and as another type, so that a map with text keys would lose one.
 pub fn shared_spelling(entries: &[(Value, Value)]) -> Option<String> {
     let keys = || entries.iter().map(|(key, _)| key);
     let texts = || {
@@ -47,10 +47,14 @@ pub fn shared_spelling(entries: &[(Value, Value)]) -> Option<String> {
         })
     };
     texts().next()?;
-    let mut numbers = keys().filter_map(spelling).peekable();
-    numbers.peek()?;
+    let as_text = |key: &Value| match key {
+        Value::Boolean(value) => Some(value.to_string()),
+        _ => spelling(key),
+    };
+    let mut others = keys().filter_map(as_text).peekable();
+    others.peek()?;
     let texts: HashSet<_> = texts().collect();
-    numbers.find(|number| texts.contains(number))
+    others.find(|other| texts.contains(other))
 }
 
 macro_rules! integers {

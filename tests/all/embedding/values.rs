@@ -255,7 +255,7 @@ fn a_table_that_is_more_than_a_list_loses_no_key() {
 
 #[test]
 fn a_payload_whose_keys_would_merge_is_refused_with_the_place() {
-    use airsl_wasm::Value::{Array, Integer, Map, Text};
+    use airsl_wasm::Value::{Array, Boolean, Integer, Map, Text};
 
     let builder = Engine::builder().policy(Policy::pure()).events(["echo"]);
     let engine = builder.build().unwrap();
@@ -274,6 +274,11 @@ fn a_payload_whose_keys_would_merge_is_refused_with_the_place() {
         engine.dispatch("echo", &payload("1")),
         "two keys would both become `rows[1].1`",
     );
+    let flags = Map(vec![
+        (Boolean(true), Integer(5)),
+        (Text("true".into()), Integer(6)),
+    ]);
+    assert_fails(engine.dispatch("echo", &flags), "both become `true`");
     let echoed = engine.dispatch("echo", &payload("2")).result.unwrap();
     assert_eq!(echoed, json!({ "rows": [{ "1": 5, "2": 6 }] }));
 }
