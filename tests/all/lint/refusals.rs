@@ -197,6 +197,20 @@ fn a_script_that_is_ready_for_a_refusal_is_left_alone() {
     let cases = [
         ("pcall(function() return airsstack.fs.read 'a' end)", ""),
         ("local f = io.open 'a' if f then f:close() end", ""),
+        ("local _, why = io.open 'a' if why then print(why) end", ""),
+        (
+            "local f, why f, why = io.open 'a' if why then return end",
+            "",
+        ),
+        ("local function f() airsstack.fs.read 'a' end pcall(f)", ""),
+        (
+            "local f = function() airsstack.fs.read 'a' end pcall(f)",
+            "",
+        ),
+        (
+            "local function f() airsstack.fs.read 'a' end f()",
+            "refused at 'a'",
+        ),
         (
             "local f f = io.open 'a' or io.open 'b' if f == nil then return end",
             "",

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::iter::successors;
+use std::ops::Range;
 use std::sync::Arc;
 
 use crate::check::lint::finding::Span;
@@ -64,7 +65,7 @@ pub struct Call {
     pub function: Name,
     pub arguments: Vec<Value>,
     pub is_conditional: bool,
-    /// Whether it is in a function that is written as the argument of `pcall` or the like.
+    /// Whether it is in a function that is given to `pcall` or the like.
     pub is_protected: bool,
     /// Whether its result is allowed to be nil.
     pub is_tested: bool,
@@ -85,6 +86,8 @@ pub enum Shape {
     Name(Name),
     /// The result of a call, as an index of the facts' calls.
     Outcome(usize),
+    /// A function that the file defines, with the indices of the calls in its body.
+    Function(Range<usize>),
     Text(Arc<str>),
     /// A string that starts so.
     Start(Arc<str>),

@@ -109,7 +109,9 @@ impl Walk<'_> {
                 UnOp::Not(_) => drop(self.test(expression)),
                 _ => drop(self.evaluate(expression)),
             },
-            Expression::Function(function) => self.function(function.body(), false),
+            Expression::Function(function) => {
+                return unplaced(self.function(function.body(), false));
+            }
             _ => {}
         }
         unplaced(Shape::Unknown)
@@ -274,11 +276,14 @@ impl Walk<'_> {
         };
         let called = function.dotted();
         let of_library = called.strip_prefix(TEST_LIBRARY).unwrap_or_default();
+        let is_catcher = matches!(&*called, "pcall" | "xpcall") || of_library == ".raises";
         let arguments = self.scoped(|walk| {
-            walk.context.is_given_to_catcher |=
-                matches!(&*called, "pcall" | "xpcall") || of_library == ".raises";
+            walk.context.is_given_to_catcher |= is_catcher;
             walk.arguments(arguments)
         });
+        if is_catcher && let Some(Shape::Function(calls)) = arguments.first().map(|it| &it.shape) {
+            self.caught.insert(calls.clone());
+        }
         // The test library can be required even where the language has no `require`.
         if let ("require", [name]) = (&*called, &arguments[..])
             && name.text() == Some(LIBRARY)

@@ -3,6 +3,7 @@
 mod expressions;
 
 use std::collections::{HashMap, HashSet};
+use std::ops::Range;
 use std::sync::Arc;
 
 use full_moon::ast::{
@@ -38,6 +39,8 @@ struct Walk<'a> {
     /// For each name, the locals in scope that have it.
     visible: HashMap<Arc<str>, Vec<usize>>,
     context: Context,
+    /// The calls of each named function that is given to one that catches errors.
+    caught: HashSet<Range<usize>>,
 }
 
 pub fn facts_of(chunk: &Block, text: &str) -> Facts {
@@ -51,7 +54,12 @@ pub fn facts_of(chunk: &Block, text: &str) -> Facts {
         walk
     };
     // A loop or a function can use a local above the line that reassigns it, so that takes a pass.
-    let mut facts = walk(walk(HashSet::new()).reassigned).facts;
+    let Walk {
+        mut facts, caught, ..
+    } = walk(walk(HashSet::new()).reassigned);
+    for call in caught.into_iter().flatten() {
+        facts.calls[call].is_protected = true;
+    }
     facts.returns_value =
         matches!(chunk.last_stmt(), Some(LastStmt::Return(last)) if !last.returns().is_empty());
     facts
@@ -157,8 +165,9 @@ impl<'a> Walk<'a> {
             Stmt::Assignment(assignment) => self.assign_all(assignment),
             Stmt::LocalAssignment(declaration) => self.declare_all(declaration),
             Stmt::LocalFunction(function) => {
+                let local = self.facts.locals.len();
                 self.declare(function.name(), Shape::Unknown);
-                self.function(function.body(), false);
+                self.facts.locals[local].shape = self.function(function.body(), false);
             }
             Stmt::FunctionDeclaration(function) => self.named_function(function),
             Stmt::FunctionCall(call) => drop(self.chain(call.prefix(), call.suffixes())),
@@ -228,17 +237,25 @@ impl<'a> Walk<'a> {
             }
             shapes.push(shape);
         }
-        let mut shapes = shapes.into_iter();
-        for name in declaration.names() {
-            self.declare(name, shapes.next().unwrap_or_default());
+        // In `local file, cause = io.open(path)`, a test of either is a test of the call.
+        let further = shapes
+            .last()
+            .filter(|last| matches!(last, Shape::Outcome(_)));
+        for (position, name) in declaration.names().iter().enumerate() {
+            let shape = shapes.get(position).or(further).cloned();
+            self.declare(name, shape.unwrap_or_default());
         }
     }
 
     fn assign_all(&mut self, assignment: &Assignment) {
         let expressions = assignment.expressions().iter();
         let values = Vec::from_iter(expressions.map(|each| (each, self.evaluate(each).shape)));
+        let further = values
+            .last()
+            .filter(|last| matches!(last.1, Shape::Outcome(_)));
         for (position, target) in assignment.variables().iter().enumerate() {
-            if let (Var::Name(token), Some((expression, shape))) = (target, values.get(position)) {
+            let value = values.get(position).or(further);
+            if let (Var::Name(token), Some((expression, shape))) = (target, value) {
                 let name = self.spelling(token);
                 match (self.visible.get(name).and_then(|all| all.last()), shape) {
                     (Some(&local), Shape::Outcome(_)) => {
@@ -319,7 +336,8 @@ impl<'a> Walk<'a> {
         self.function(function.body(), method.is_some());
     }
 
-    fn function(&mut self, body: &FunctionBody, is_method: bool) {
+    fn function(&mut self, body: &FunctionBody, is_method: bool) -> Shape {
+        let first_call = self.facts.calls.len();
         self.scoped(|walk| {
             walk.context.is_in_function = true;
             walk.context.is_protected |= walk.context.is_given_to_catcher;
@@ -333,5 +351,6 @@ impl<'a> Walk<'a> {
             }
             walk.statements(body.block());
         });
+        Shape::Function(first_call..self.facts.calls.len())
     }
 }
