@@ -74,7 +74,10 @@ impl Question {
         let name = self.name(0);
         Some(match (self.interface(), self.function()) {
             (_, "kv.keys" | "kv.page") => Place::Keys(name.into()),
-            (_, "variables.all") => Place::AllVariables,
+            // A program is given the variables.
+            (_, "variables.all" | "processes.run" | "processes.shell" | "processes.open_pipe") => {
+                Place::AllVariables
+            }
             ("kv", _) => Place::Key(name.into()),
             ("variables", _) => Place::Variable(name.into()),
             _ if name.is_empty() => return None,

@@ -155,6 +155,14 @@ fn every_line_in_an_error_may_move_but_its_words_may_not_change() {
 }
 
 #[test]
+fn a_programs_output_is_outdated_by_a_changed_variable() {
+    let code = "env.set('MODE', '1') print(proc.run { 'sh', '-c', 'echo $MODE' }.stdout)";
+    let scratch = recorded(&["--allow-exec", "sh"], code);
+    edited(&scratch, &format!("print(0) {code}")).ok();
+    edited(&scratch, &code.replace('1', "2")).fails(1, &["no longer holds"]);
+}
+
+#[test]
 fn a_read_is_outdated_by_exactly_the_changes_that_reach_it() {
     let (read, list) = ("fs.read('data/in')", "fs.list('data')");
     let (write, copy) = ("fs.write('data/a', '1')", "fs.copy('data/a', 'data/in')");
