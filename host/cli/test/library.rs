@@ -58,16 +58,17 @@ impl Library {
         if let Some(extension) = &suite.extension {
             builder = builder.lua_module(ENTRY_MODULE, extension.entry.clone());
         }
-        let engine = builder.module(self.host_module(suite)).build()?;
+        let engine = builder.module(self.host_module(suite, script)).build()?;
         // Under limits too tight for this, the file itself will fail and say which.
         let _ = engine.eval(&Script::from_source("require('airsstack.test.host')"));
         Ok(engine)
     }
 
-    fn host_module(&self, suite: &Suite) -> HostModule {
+    fn host_module(&self, suite: &Suite, script: &Script) -> HostModule {
         let (gauge, is_loaded) = (self.gauge.clone(), Arc::clone(&self.is_loaded));
         let settings = json!({
             "counts_lines": suite.coverage.is_some(),
+            "file": script.name(),
             "has_extension": suite.extension.is_some(),
         });
         HostModule::new("test_runner")

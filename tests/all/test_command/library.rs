@@ -140,6 +140,18 @@ fn the_name_of_a_file_is_no_part_of_an_expected_error() {
 }
 
 #[test]
+fn the_words_before_a_position_are_part_of_an_expected_error() {
+    let scratch = Scratch::new();
+    let source = "local test = require 'airsstack.test'
+        return { test_it = function()
+          test.raises(function() error('cannot load config.lua:12: bad key', 0) end, 'cannot load')
+          assert(not pcall(test.raises, function() error('x') end, 'my'))
+        end }";
+    scratch.write("my (new) tests/a_test.lua", source);
+    assert_eq!(messages(&json_report(&scratch, &["my (new) tests"])), [""]);
+}
+
+#[test]
 fn a_stand_in_can_wrap_what_it_replaces() {
     let bodies = [
         "test.clock(10) local real = airsstack.time.now

@@ -67,9 +67,9 @@ local function words_of(raised)
   return type(message) == "string" and message or show.value(raised)
 end
 
----Lua's `FILE:LINE: `. A name with spaces is known by its place, or by starting as a path does.
+---Lua's `FILE:LINE: `. A name with spaces is this test file's own, or starts as a path does.
 local POSITIONS = {
-  "^[^:\n]*%.lua:%d+: ",
+  "%f[^%s\0]" .. settings.file:gsub("%p", "%%%0") .. ":%d+: ",
   "%f[^%s\0][./][^:\n]*%.lua:%d+: ",
   "%f[^%s\0]%S*%.lua:%d+: ",
   '%[string "[^\n]-"%]:%d+: ',
