@@ -188,6 +188,11 @@ impl PolicyFlags {
             .map(PathBuf::as_path)
     }
 
+    /// Those files and the key-value store, none of which may take the command's output.
+    pub fn inputs(&self) -> impl Iterator<Item = &Path> {
+        self.files().chain(self.terms.grants.kv.as_deref())
+    }
+
     pub fn kv_server(&self) -> airsl_wasm::Result<KvServer> {
         self.terms.kv_server()
     }

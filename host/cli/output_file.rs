@@ -69,7 +69,7 @@ impl AuditFile {
 }
 
 /// Stdout or stderr, if it leads to this file. Sharing its position keeps what else is written there.
-fn own_stream(file: &Metadata) -> Option<File> {
+pub fn own_stream(file: &Metadata) -> Option<File> {
     let is_same = |other: Metadata| is_same_file(file, &other);
     [io::stdout().as_fd(), io::stderr().as_fd()]
         .into_iter()

@@ -3,7 +3,7 @@
 use std::fs::{File, Metadata};
 use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::replay::RECORDING_START;
 use crate::terminal::Failure;
@@ -48,13 +48,16 @@ pub fn is_same_file(a: &Metadata, b: &Metadata) -> bool {
 fn is_one_of(path: &Path, others: &[&Path]) -> bool {
     let Ok(file) = path.metadata() else {
         // A store or a token file that the command is about to create.
-        let absolute = |path| std::path::absolute(path).ok();
-        return others
-            .iter()
-            .any(|other| absolute(*other) == absolute(path));
+        let place = place_of_new(path);
+        return place.is_some() && others.iter().any(|other| place_of_new(other) == place);
     };
     let mut others = others.iter().filter_map(|other| other.metadata().ok());
     file.is_file() && others.any(|other| is_same_file(&file, &other))
+}
+
+fn place_of_new(path: &Path) -> Option<PathBuf> {
+    let directory = Path::new(".").join(path.parent()?).canonicalize().ok()?;
+    Some(directory.join(path.file_name()?))
 }
 
 /// Enough to tell a recording by. Empty unless it is a regular file that can be opened.

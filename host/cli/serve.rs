@@ -8,12 +8,14 @@ use std::process::ExitCode;
 
 use airsl_wasm::service::{Service, Settings};
 use airsl_wasm::{CancelToken, run_with_tokio, units};
+use rustix::fs::{OFlags, fcntl_getfl, fcntl_setfl};
 use rustix::process::{Resource, getrlimit, setrlimit};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
+use crate::output_file::own_stream;
 use crate::outputs::refuse_inputs;
 use crate::terminal::{Failure, Finished};
 use crate::{flags, signals};
@@ -69,12 +71,20 @@ fn size(text: &str) -> airsl_wasm::Result<u64> {
 }
 
 impl Args {
-    fn check_audit_file(&self) -> Result<(), Failure> {
+    fn prepare_audit_file(&self) -> Result<(), Failure> {
+        let Some(audit) = &self.audit else {
+            return Ok(());
+        };
         let optional = [&self.ceiling, &self.tls_cert, &self.tls_key, &self.servers];
         let mut inputs = vec![self.store.as_ref(), self.token_file.as_path()];
         inputs.extend(optional.into_iter().filter_map(Option::as_deref));
-        let check = |audit| refuse_inputs(audit, &inputs);
-        self.audit.as_deref().map_or(Ok(()), check)
+        refuse_inputs(audit, &inputs)?;
+        // Where the log goes to the same file, it would write over what the service appends.
+        if let Some(log) = audit.metadata().ok().and_then(|file| own_stream(&file)) {
+            let append = fcntl_getfl(&log).and_then(|now| fcntl_setfl(&log, now | OFlags::APPEND));
+            append.map_err(io::Error::from)?;
+        }
+        Ok(())
     }
 
     fn settings(self) -> Settings {
@@ -93,7 +103,7 @@ impl Args {
 }
 
 pub fn main(args: Args) -> Finished {
-    args.check_audit_file()?;
+    args.prepare_audit_file()?;
     let lines = tracing_subscriber::fmt::layer()
         .json()
         .flatten_event(true)

@@ -1,6 +1,6 @@
 //! The flags that the `events` commands share.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -88,7 +88,10 @@ impl BusFlags {
         let files = self.policy.files().filter(|file| file.is_file());
         let files: Vec<PathBuf> = files.map(Into::into).collect();
         let store = place.location();
-        let inputs: Vec<_> = self.policy.files().chain([&*store]).collect();
+        // Any YAML file may be one of the project's, which has not been read yet.
+        let is_yaml = |path: &&Path| path.extension().is_some_and(|end| end == "yaml");
+        let own = self.audit.as_deref().filter(is_yaml).into_iter();
+        let inputs: Vec<_> = self.policy.inputs().chain(own).chain([&*store]).collect();
         let audit = AuditFile::open(self.audit.as_deref(), &inputs)?;
         #[cfg(feature = "mcp")]
         let tools = crate::mcp::events::capabilities(&self.policy, &audit)?;

@@ -15,6 +15,7 @@ use airsl_wasm::{Engine, EngineBuilder, units};
 
 use crate::flags::PolicyFlags;
 use crate::output_file::AuditFile;
+use crate::outputs::is_same_file;
 use crate::protocol_streams::take_streams;
 use crate::signals;
 use crate::terminal::{Failure, Finished};
@@ -82,7 +83,12 @@ impl Args {
 
 pub fn main(args: &Args) -> Finished {
     let policy = args.policy.resolve_or("standard")?;
-    let inputs: Vec<_> = args.policy.files().collect();
+    let inputs: Vec<_> = args.policy.inputs().collect();
+    if args.audit.as_deref().is_some_and(is_protocol_output) {
+        return Err(Failure::usage(
+            "stdout carries the protocol; give --audit a file, or /dev/stderr",
+        ));
+    }
     let audit = AuditFile::open(args.audit.as_deref(), &inputs)?;
     let builder = audit.attach(Engine::builder().policy(policy));
     let builder = args.lib.iter().fold(builder, EngineBuilder::library);
@@ -99,6 +105,16 @@ pub fn main(args: &Args) -> Finished {
     airsl_wasm::kill_children();
     served?;
     Ok(ExitCode::SUCCESS)
+}
+
+/// On a terminal, stderr leads to the same place, and no client reads it.
+fn is_protocol_output(path: &Path) -> bool {
+    let leads_to = |stream| is_one_file(path, Path::new(stream));
+    leads_to("/dev/stdout") && !leads_to("/dev/stderr")
+}
+
+fn is_one_file(a: &Path, b: &Path) -> bool {
+    matches!((a.metadata(), b.metadata()), (Ok(a), Ok(b)) if is_same_file(&a, &b))
 }
 
 fn load_extensions(server: &mut Server, parent: &Path) -> Result<(), Failure> {

@@ -41,7 +41,7 @@ pub fn main(args: &Args) -> Finished {
     let script_file = args.words.first().filter(|_| args.eval.is_none());
     let inputs: Vec<_> = args
         .policy
-        .files()
+        .inputs()
         .chain(script_file.map(Path::new))
         .collect();
     let accounting = Accounting::open(&args.accounting, &inputs)?;

@@ -303,16 +303,29 @@ fn no_output_replaces_a_script_a_policy_or_a_recording() {
 #[test]
 fn the_audit_is_not_written_to_a_file_that_the_command_will_create() {
     let scratch = Scratch::new();
+    scratch.write("below/file", "");
     let serve = ["serve", "--policy-dir", "."];
     for (command, flag) in [
         (&serve[..], "--store"),
         (&serve, "--token-file"),
         (&["events", "serve"], "--store"),
+        (&["events", "serve"], "--kv"),
+        (&["run", "-e", "return"], "--kv"),
     ] {
-        let args = [command, &[flag, "new", "--audit", "./new"]].concat();
+        let args = [command, &[flag, "new", "--audit", "below/../new"]].concat();
         scratch.run(&args).fails(2, &["a file of its own"]);
         assert!(!scratch.path("new").exists());
     }
+}
+
+#[test]
+fn the_audit_spoils_no_project_and_no_protocol() {
+    let scratch = Scratch::new();
+    scratch.write("config/routes/topics.yaml", "routes: []");
+    let serve = ["events", "serve", "--audit", "config/routes/topics.yaml"];
+    scratch.run(&serve).fails(2, &["a file of its own"]);
+    let mcp = scratch.run(&["mcp", "--audit", "/dev/stdout"]);
+    mcp.fails(2, &["stdout carries the protocol"]);
 }
 
 #[test]

@@ -203,3 +203,18 @@ fn the_audit_and_the_log_name_the_tenant_plugin_and_call() {
     }
     assert!(!log.contains(&acme.token));
 }
+
+#[test]
+fn the_audit_can_share_the_file_of_the_log() {
+    let rig = Rig::sqlite();
+    rig.policy("acme", "capabilities.env.read = ['LANG']");
+    let server = rig.start_with(&["--audit", "/dev/stderr", "--log-level", "debug"]);
+    let acme = server.tenant("acme");
+    acme.store("p", "function f() airsstack.env.get('LANG') end")
+        .ok();
+    acme.call("p").ok();
+    let log = server.log();
+    let entries = log.lines().filter(|line| !line.starts_with("listening"));
+    let entries = entries.map(|line| serde_json::from_str::<Value>(line).unwrap());
+    assert_eq!(entries.filter(|entry| entry["target"] == "LANG").count(), 1);
+}

@@ -147,7 +147,7 @@ impl Rig {
 /// Gives the process and the file that gets its stderr.
 fn spawn(command: &mut Command) -> (Process, tempfile::NamedTempFile) {
     let log = tempfile::NamedTempFile::new().unwrap();
-    let stderr = File::options().append(true).open(log.path()).unwrap();
+    let stderr = File::create(log.path()).unwrap();
     (Process(command.stderr(stderr).spawn().unwrap()), log)
 }
 
