@@ -3,6 +3,7 @@
 
 use std::ptr::NonNull;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use wasmtime::component::Component;
 use wasmtime::{Config, CustomCodeMemory, Engine};
@@ -38,8 +39,15 @@ impl CustomCodeMemory for AlreadyExecutable {
     }
 }
 
+/// wasmtime panics if two components have their code at one address, so only the first runs in place.
+static IS_IN_USE: AtomicBool = AtomicBool::new(false);
+
 /// `None` if the code was compiled for other settings, or for a newer processor.
 pub(super) fn load(config: &Config) -> Option<Component> {
+    if IS_IN_USE.swap(true, Ordering::Relaxed) {
+        // SAFETY: the bytes are wasmtime's own output.
+        return unsafe { Component::deserialize(&Engine::new(config).ok()?, &CODE.0[..]) }.ok();
+    }
     let mut config = config.clone();
     config.with_custom_code_memory(Some(Arc::new(AlreadyExecutable)));
     let engine = Engine::new(&config).ok()?;
