@@ -97,14 +97,19 @@ pub(super) fn load_again(
     directories: &[PathBuf],
     loaded: &Component,
 ) -> wasmtime::Result<Component> {
-    let mut usable = directories
-        .iter()
-        .filter(|path| open_existing(path).is_ok());
-    match usable.find_map(|directory| read(engine, &directory.join(entry_name(engine)))) {
+    match find(engine, directories) {
         Some(component) => Ok(component),
         // SAFETY: the bytes are wasmtime's own output.
         None => unsafe { Component::deserialize(engine, loaded.serialize()?) },
     }
+}
+
+/// The component, if one of the directories has its code.
+pub(super) fn find(engine: &Engine, directories: &[PathBuf]) -> Option<Component> {
+    let mut usable = directories
+        .iter()
+        .filter(|path| open_existing(path).is_ok());
+    usable.find_map(|directory| read(engine, &directory.join(entry_name(engine))))
 }
 
 fn not_kept(obstacles: &[String]) -> String {
@@ -187,10 +192,19 @@ fn read(engine: &Engine, entry: &Path) -> Option<Component> {
     }
 }
 
+/// Passing a limit on the size of files would end the process with a signal.
+fn may_write(bytes: usize) -> bool {
+    let limit = rustix::process::getrlimit(rustix::process::Resource::Fsize).current;
+    limit.is_none_or(|limit| limit >= bytes as u64)
+}
+
+/// For code that is in no file, wasmtime writes the memory that instances share to one of its own.
+pub(super) fn may_write_memory_image() -> bool {
+    may_write(COMPONENT.len())
+}
+
 fn write(directory: &Path, entry: &Path, code: &[u8]) -> io::Result<()> {
-    // Passing a file size limit would end the process with a signal.
-    let size_limit = rustix::process::getrlimit(rustix::process::Resource::Fsize).current;
-    if size_limit.is_some_and(|limit| limit < code.len() as u64) {
+    if !may_write(code.len()) {
         return Err(io::ErrorKind::FileTooLarge.into());
     }
     // Named like an entry from the start, so that no script can write to it meanwhile.

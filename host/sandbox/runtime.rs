@@ -46,6 +46,8 @@ pub struct RuntimeBuilder {
     max_isolated_calls: u32,
     pooling: bool,
     canonical_nans: bool,
+    /// Whether instances share the pages that they have not changed.
+    shares_memory: bool,
     cache_directories: Vec<PathBuf>,
     transport: Transport,
 }
@@ -58,6 +60,7 @@ impl Runtime {
             max_isolated_calls: 256,
             pooling: true,
             canonical_nans: false,
+            shares_memory: true,
             cache_directories: code_cache::usual_directories().collect(),
             transport: Transport::from_environment(),
         }
@@ -224,7 +227,8 @@ impl RuntimeBuilder {
     }
 
     /// Compiles the interpreter, or loads it from the cache.
-    pub fn build(self) -> Result<Runtime> {
+    pub fn build(mut self) -> Result<Runtime> {
+        self.shares_memory = code_cache::may_write_memory_image() || self.is_cached();
         if self.pooling && !address_space::is_scarce() {
             let size = PoolSize::up_to(self.max_engines, self.max_isolated_calls);
             let mut config = self.config();
@@ -236,6 +240,11 @@ impl RuntimeBuilder {
         }
         let (guest, state) = self.load(&self.config()).map_err(failed)?;
         Ok(self.finish(None, guest.into(), state))
+    }
+
+    fn is_cached(&self) -> bool {
+        wasmtime::Engine::new(&self.config())
+            .is_ok_and(|engine| code_cache::find(&engine, &self.cache_directories).is_some())
     }
 
     fn load(&self, config: &Config) -> wasmtime::Result<(GuestPre<Host>, String)> {
@@ -262,7 +271,8 @@ impl RuntimeBuilder {
     #[cfg(feature = "precompiled")]
     fn carried_code(&self, config: &Config) -> Option<Component> {
         // wasmtime checks every other setting against the code.
-        (!self.canonical_nans).then(|| super::carried_code::load(config))?
+        let fits = !self.canonical_nans && code_cache::may_write_memory_image();
+        fits.then(|| super::carried_code::load(config))?
     }
 
     fn finish(
@@ -287,6 +297,7 @@ impl RuntimeBuilder {
         let mut config = codegen::config();
         config
             .cranelift_nan_canonicalization(self.canonical_nans)
+            .memory_init_cow(self.shares_memory)
             .max_wasm_stack(WASM_STACK_BYTES)
             .async_stack_size(FIBER_STACK_BYTES)
             // Not for dumping: it is how the host reaches a trapped guest's post-mortem export.

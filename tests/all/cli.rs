@@ -1,9 +1,5 @@
 //! The commands `run`, `test`, `check` and `doctor`.
 
-use std::fs;
-use std::os::unix::fs::PermissionsExt;
-use std::path::PathBuf;
-
 use crate::support::{Scratch, finish, repository};
 
 #[test]
@@ -278,54 +274,6 @@ fn the_profile_puts_the_costly_line_first() {
         graph.contains("<svg") && graph.contains("main chunk (s.lua:8)"),
         "{graph}"
     );
-}
-
-/// One test, because each state of the cache costs a compilation.
-#[test]
-fn the_code_cache_gives_the_right_result_in_any_state() {
-    let scratch = Scratch::new();
-    let hello = |cache: &str| {
-        let mut command = scratch.command(&["run", "-e", "print(6 * 7)"]);
-        assert_eq!(
-            finish(command.env("XDG_CACHE_HOME", scratch.path(cache)), b"").ok(),
-            "42\n"
-        );
-    };
-    let directory = scratch.path("cache/airsl-wasm");
-    let entries = || -> Vec<PathBuf> {
-        directory
-            .read_dir()
-            .unwrap()
-            .map(|entry| entry.unwrap().path())
-            .collect()
-    };
-
-    std::thread::scope(|scope| (0..6).for_each(|_| drop(scope.spawn(|| hello("cache")))));
-    let [entry] = &entries()[..] else {
-        panic!("{:?}", entries())
-    };
-    assert_eq!(
-        directory.metadata().unwrap().permissions().mode() & 0o777,
-        0o700
-    );
-
-    let sound = fs::read(entry).unwrap();
-    let mut damaged = sound.clone();
-    damaged[8192..sound.len() / 2].fill(0xcc);
-    fs::write(entry, &damaged).unwrap();
-    hello("cache");
-    assert!(
-        fs::read(entry).unwrap() == sound,
-        "the damaged entry was not replaced"
-    );
-
-    scratch.write("a-file", "");
-    hello("a-file/unwritable");
-
-    let plant = format!("airsstack.fs.write('{}', 'x')", entry.display());
-    let mut command = scratch.command(&["run", "--allow-write", ".", "-e", &plant]);
-    finish(command.env("XDG_CACHE_HOME", scratch.path("cache")), b"")
-        .fails(1, &["fs.write denied"]);
 }
 
 #[test]

@@ -1,9 +1,8 @@
 //! Starting with little address space, no home or no cache.
 
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::process::Command;
 
-use airsl_wasm::{Engine, Lifetime, Plugin, Policy, Runtime, Script};
+use airsl_wasm::{Engine, Lifetime, Plugin, Policy, Script};
 
 use crate::lint::terminal;
 use crate::support::{BINARY, Scratch, finish, repository};
@@ -67,6 +66,17 @@ fn a_run_works_and_is_held_to_its_limits_in_a_gibibyte_of_address_space() {
     assert_eq!(answer(&scarce)["result"]["cents"], 790);
 }
 
+#[test]
+fn a_first_run_works_under_a_small_limit_on_the_size_of_files() {
+    let scratch = Scratch::new();
+    let line = "ulimit -f 1 && exec \"$0\" run -e 'print(6 * 7)'";
+    let mut command = Command::new("sh");
+    command
+        .args(["-c", line, BINARY])
+        .env("XDG_CACHE_HOME", scratch.path("cache"));
+    assert_eq!(finish(&mut command, b"").ok(), "42\n");
+}
+
 #[cfg(not(feature = "precompiled"))]
 fn native_code(command: &mut Command) -> String {
     let report = finish(command, b"").ok();
@@ -79,6 +89,8 @@ fn native_code(command: &mut Command) -> String {
 #[test]
 #[cfg(not(feature = "precompiled"))]
 fn the_cache_is_found_with_no_environment_and_with_a_home_that_cannot_hold_it() {
+    use std::os::unix::fs::{MetadataExt, PermissionsExt};
+
     let scratch = Scratch::new();
     let state = native_code(scratch.command(&["doctor"]).env_clear());
     assert!(state.starts_with("kept in /"), "{state}");
@@ -103,6 +115,58 @@ fn the_cache_is_found_with_no_environment_and_with_a_home_that_cannot_hold_it() 
             .count(),
         0
     );
+}
+
+/// One test, because each state of the cache costs a compilation.
+#[test]
+#[cfg(not(feature = "precompiled"))]
+fn the_code_cache_gives_the_right_result_in_any_state() {
+    use std::fs;
+    use std::os::unix::fs::PermissionsExt;
+
+    let scratch = Scratch::new();
+    let hello = |cache: &str| {
+        let mut command = scratch.command(&["run", "-e", "print(6 * 7)"]);
+        assert_eq!(
+            finish(command.env("XDG_CACHE_HOME", scratch.path(cache)), b"").ok(),
+            "42\n"
+        );
+    };
+    let directory = scratch.path("cache/airsl-wasm");
+    let entries = || -> Vec<std::path::PathBuf> {
+        directory
+            .read_dir()
+            .unwrap()
+            .map(|entry| entry.unwrap().path())
+            .collect()
+    };
+
+    std::thread::scope(|scope| (0..6).for_each(|_| drop(scope.spawn(|| hello("cache")))));
+    let [entry] = &entries()[..] else {
+        panic!("{:?}", entries())
+    };
+    assert_eq!(
+        directory.metadata().unwrap().permissions().mode() & 0o777,
+        0o700
+    );
+
+    let sound = fs::read(entry).unwrap();
+    let mut damaged = sound.clone();
+    damaged[8192..sound.len() / 2].fill(0xcc);
+    fs::write(entry, &damaged).unwrap();
+    hello("cache");
+    assert!(
+        fs::read(entry).unwrap() == sound,
+        "the damaged entry was not replaced"
+    );
+
+    scratch.write("a-file", "");
+    hello("a-file/unwritable");
+
+    let plant = format!("airsstack.fs.write('{}', 'x')", entry.display());
+    let mut command = scratch.command(&["run", "--allow-write", ".", "-e", &plant]);
+    finish(command.env("XDG_CACHE_HOME", scratch.path("cache")), b"")
+        .fails(1, &["fs.write denied"]);
 }
 
 #[test]
@@ -131,7 +195,7 @@ fn a_terminal_is_told_of_a_compilation_once_and_a_carried_binary_needs_none() {
 fn with_no_usable_cache_the_runtime_says_why_and_serves_instances_outside_its_pool() {
     let scratch = Scratch::new();
     let directory = scratch.write("a-file", "").join("cache");
-    let runtime = Runtime::builder()
+    let runtime = airsl_wasm::Runtime::builder()
         .cache_directory(Some(directory.clone()))
         .build()
         .unwrap();
