@@ -1,6 +1,6 @@
 //! The commands `run`, `test`, `check` and `doctor`.
 
-use crate::support::{Scratch, finish, repository};
+use crate::support::{Scratch, repository};
 
 #[test]
 fn the_readme_example_summarises_a_granted_directory() {
