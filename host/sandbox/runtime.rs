@@ -243,8 +243,10 @@ impl RuntimeBuilder {
     }
 
     fn is_cached(&self) -> bool {
+        // Loading compiles for the first directory that it can use, whatever the later ones hold.
+        let first = self.cache_directories.get(..1).unwrap_or_default();
         wasmtime::Engine::new(&self.config())
-            .is_ok_and(|engine| code_cache::find(&engine, &self.cache_directories).is_some())
+            .is_ok_and(|engine| code_cache::find(&engine, first).is_some())
     }
 
     fn load(&self, config: &Config) -> wasmtime::Result<(GuestPre<Host>, String)> {
