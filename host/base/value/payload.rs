@@ -21,13 +21,12 @@ pub(crate) fn encode_payload(payload: &impl Serialize) -> Result<Vec<u8>> {
     Ok(text)
 }
 
-/// Whether a key ends as a number or a boolean would.
+/// Whether a key is spelt as a number or a boolean would be.
 fn may_have_other_keys(json: &[u8]) -> bool {
-    json.windows(4).any(|end| {
-        matches!(
-            end,
-            [_, b'0'..=b'9', b'"', b':'] | [b'u' | b's', b'e', b'"', b':']
-        )
+    let mut before: &[u8] = &[];
+    json.split(|&byte| byte == b'"').any(|after| {
+        let key = std::mem::replace(&mut before, after);
+        after.starts_with(b":") && matches!(key, [b'-' | b'0'..=b'9', ..] | b"true" | b"false")
     })
 }
 

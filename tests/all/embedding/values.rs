@@ -255,7 +255,7 @@ fn a_table_that_is_more_than_a_list_loses_no_key() {
 
 #[test]
 fn a_payload_whose_keys_would_merge_is_refused_with_the_place() {
-    use airsl_wasm::Value::{Array, Boolean, Integer, Map, Text};
+    use airsl_wasm::Value::{Array, Boolean, Float, Integer, Map, Text};
 
     let builder = Engine::builder().policy(Policy::pure()).events(["echo"]);
     let engine = builder.build().unwrap();
@@ -279,6 +279,19 @@ fn a_payload_whose_keys_would_merge_is_refused_with_the_place() {
         (Text("true".into()), Integer(6)),
     ]);
     assert_fails(engine.dispatch("echo", &flags), "both become `true`");
+    for (key, text) in [
+        (Boolean(false), "false"),
+        (Integer(-3), "-3"),
+        (Float(0.5), "0.5"),
+    ] {
+        let quoted = (Text("a\"".into()), Text("\":\\".into()));
+        let both = Map(vec![
+            quoted,
+            (key, Integer(5)),
+            (Text(text.into()), Integer(6)),
+        ]);
+        assert_fails(engine.dispatch("echo", &both), &format!("become `{text}`"));
+    }
     let echoed = engine.dispatch("echo", &payload("2")).result.unwrap();
     assert_eq!(echoed, json!({ "rows": [{ "1": 5, "2": 6 }] }));
 }
