@@ -1,7 +1,9 @@
 //! Keeping a command's output from replacing one of the user's own files.
 
+use std::ffi::OsStr;
 use std::fs::{File, Metadata};
 use std::io::{self, Read};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -9,6 +11,8 @@ use crate::replay::RECORDING_START;
 use crate::terminal::Failure;
 
 const SQLITE_START: &[u8] = b"SQLite format 3\0";
+/// What SQLite and the stores add to a database's name, for the files that they keep beside it.
+const DATABASE_SUFFIXES: [&str; 5] = ["-wal", "-shm", "-journal", ".lock", ".kv"];
 
 /// In `--profile main.lua data.txt` the file's name was forgotten, and the script took its place.
 ///
@@ -30,6 +34,8 @@ pub fn refuse_inputs(path: &Path, inputs: &[&Path]) -> Result<(), Failure> {
         "a recording"
     } else if start.starts_with(SQLITE_START) {
         "a database"
+    } else if belongs_to_database(path, inputs) || belongs_to_database(&real, inputs) {
+        "the name of a file that a database keeps beside it"
     } else if is_one_of(path, inputs) {
         "one of this command's inputs"
     } else {
@@ -39,6 +45,18 @@ pub fn refuse_inputs(path: &Path, inputs: &[&Path]) -> Result<(), Failure> {
         "`{}` is {what}; give the output a file of its own",
         path.display()
     )))
+}
+
+/// The database may be one that the command is about to create.
+fn belongs_to_database(path: &Path, inputs: &[&Path]) -> bool {
+    let name = path.as_os_str().as_bytes();
+    let stems = DATABASE_SUFFIXES.map(|suffix| name.strip_suffix(suffix.as_bytes()));
+    stems.into_iter().flatten().any(|stem| {
+        let stem = Path::new(OsStr::from_bytes(stem));
+        start_of(stem).is_ok_and(|start| start.starts_with(SQLITE_START))
+            || (!stem.exists() && is_one_of(stem, inputs))
+            || belongs_to_database(stem, inputs)
+    })
 }
 
 pub fn is_same_file(a: &Metadata, b: &Metadata) -> bool {

@@ -1,7 +1,7 @@
 //! Opening, migrating and using a SQLite file, without stalling an executor.
 
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{fs, io, thread};
@@ -137,6 +137,16 @@ impl Database {
         });
         done.await.map_err(DatabaseError::Io)?
     }
+}
+
+/// The database at `path`, and the files that SQLite keeps beside it.
+pub(crate) fn files_of(path: &Path) -> Vec<PathBuf> {
+    let with_suffix = |suffix| {
+        let mut name = path.as_os_str().to_owned();
+        name.push(suffix);
+        name.into()
+    };
+    ["", "-wal", "-shm", "-journal"].map(with_suffix).into()
 }
 
 fn connect(path: &Path, access: OpenFlags) -> Result<Connection, DatabaseError> {

@@ -18,7 +18,7 @@ use super::stored::{StoredEvent, StoredRun};
 use crate::events::error::{internal, invalid};
 use crate::events::records::Place;
 use crate::events::{Error, ErrorKind, Event, Record, Result, RunRecord, lock, now};
-use crate::plumbing::database::{Database, DatabaseError, Schema};
+use crate::plumbing::database::{Database, DatabaseError, Schema, files_of};
 
 const SCHEMA: Schema = Schema {
     application_id: i32::from_be_bytes(*b"AiEv"),
@@ -359,14 +359,8 @@ impl Backend for Sqlite {
     }
 
     fn secret_files(&self) -> Vec<PathBuf> {
-        let siblings = |path: &PathBuf| {
-            ["", "-wal", "-shm", "-journal", ".lock"].map(|suffix| {
-                let mut name = path.clone().into_os_string();
-                name.push(suffix);
-                PathBuf::from(name)
-            })
-        };
-        self.path.iter().flat_map(siblings).collect()
+        let database = self.path.iter().flat_map(|path| files_of(path));
+        database.chain(self.lock_path()).collect()
     }
 
     async fn claim(&self) -> Result<bool> {

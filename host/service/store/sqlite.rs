@@ -10,7 +10,7 @@ use rusqlite::{Connection, ToSql, params_from_iter};
 
 use super::sql::{Fault, Row, Sql, Value, damaged};
 use crate::kv::SqliteStore;
-use crate::plumbing::database::{Database, DatabaseError, Schema};
+use crate::plumbing::database::{Database, DatabaseError, Schema, files_of};
 
 const SCHEMA: Schema = Schema {
     // "AISV"
@@ -18,7 +18,7 @@ const SCHEMA: Schema = Schema {
     steps: &[include_str!("schema.sql")],
     mode: 0o600,
 };
-const LOCK_SUFFIX: &str = ".lock";
+const LOCK_EXTENSION: &str = "lock";
 
 pub struct Sqlite {
     pub database: Database,
@@ -26,12 +26,6 @@ pub struct Sqlite {
     path: PathBuf,
     /// Locked while the service runs. Being alone lets it lease all of each account.
     _lock: File,
-}
-
-fn beside(path: &Path, suffix: &str) -> PathBuf {
-    let mut name = path.as_os_str().to_owned();
-    name.push(suffix);
-    name.into()
 }
 
 impl Sqlite {
@@ -58,7 +52,7 @@ impl Sqlite {
             .create(true)
             .append(true)
             .mode(SCHEMA.mode)
-            .open(beside(&path, LOCK_SUFFIX))?;
+            .open(path.with_added_extension(LOCK_EXTENSION))?;
         match lock.try_lock() {
             Err(TryLockError::WouldBlock) => {
                 Err("another service is using it; replicas need a postgres:// store".into())
@@ -73,12 +67,13 @@ impl Sqlite {
     }
 
     pub fn kv(&self) -> SqliteStore {
-        SqliteStore::new(beside(&self.path, ".kv"))
+        SqliteStore::new(self.path.with_added_extension("kv"))
     }
 
     pub fn files(&self) -> Vec<PathBuf> {
-        let suffixes = ["", "-wal", "-shm", "-journal", LOCK_SUFFIX];
-        suffixes.map(|suffix| beside(&self.path, suffix)).into()
+        let mut files = files_of(&self.path);
+        files.push(self.path.with_added_extension(LOCK_EXTENSION));
+        files
     }
 }
 

@@ -14,7 +14,7 @@ use super::{Store, StoreError};
 use crate::base::paths::resolve_root;
 use crate::base::{lock, reactor};
 use crate::policy::KvGrant;
-use crate::store::database::{Database, DatabaseError};
+use crate::store::database::{Database, DatabaseError, files_of};
 
 /// A [`Store`] in one file, which any number of engines and processes can share.
 ///
@@ -201,12 +201,7 @@ impl Store for SqliteStore {
     }
 
     fn files(&self) -> Vec<PathBuf> {
-        let sibling = |suffix| {
-            let mut name = self.path.clone().into_os_string();
-            name.push(suffix);
-            name.into()
-        };
-        ["", "-wal", "-shm", "-journal"].map(sibling).into()
+        files_of(&self.path)
     }
 }
 

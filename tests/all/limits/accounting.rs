@@ -319,6 +319,24 @@ fn the_audit_is_not_written_to_a_file_that_the_command_will_create() {
 }
 
 #[test]
+fn no_output_takes_the_name_of_a_file_beside_a_database() {
+    let scratch = Scratch::new();
+    let set = "airsstack.kv.set('a', 'b')";
+    scratch.eval(&["--kv", "old"], set).ok();
+    for suffix in ["-wal", "-shm", "-journal", ".lock", ".kv", ".kv-wal"] {
+        for store in ["old", "new"] {
+            let file = format!("{store}{suffix}");
+            scratch
+                .eval(&["--kv", "new", "--audit", &file], "return")
+                .fails(2, &["that a database keeps beside it"]);
+            assert!(!scratch.path(&file).exists());
+        }
+    }
+    scratch.write("job", "return");
+    scratch.run(&["run", "--audit", "job-journal", "job"]).ok();
+}
+
+#[test]
 fn the_audit_spoils_no_project_and_no_protocol() {
     let scratch = Scratch::new();
     scratch.write("config/routes/topics.yaml", "routes: []");
