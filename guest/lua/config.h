@@ -72,6 +72,8 @@ FILE *airsl_tmpfile(void);
 FILE *airsl_popen(const char *command, const char *mode);
 int airsl_pclose(FILE *pipe);
 size_t airsl_write(FILE *file, const char *bytes, size_t length);
+size_t airsl_left_in_batch(FILE *file);
+char *airsl_extend_batch(size_t length);
 int airsl_fflush(FILE *file);
 int airsl_setvbuf(FILE *file, char *buffer, int mode, size_t size);
 int airsl_system(const char *command);

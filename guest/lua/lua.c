@@ -52,6 +52,7 @@ struct airsl_vm airsl_vm = {.steps_left = INT64_MAX, .heap_limit = SIZE_MAX};
 #define fopen airsl_fopen
 #include "fast/api.c"
 #include "fast/format.c"
+#include "fast/pieces.c"
 /* `io.write` is the only caller of these two. */
 #define fwrite(bytes, one, length, file) airsl_write(file, bytes, length)
 #define fprintf(file, format, number) ({ \

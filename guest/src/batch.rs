@@ -83,6 +83,24 @@ pub fn add(writer: Writer, bytes: &[u8]) -> bool {
     true
 }
 
+/// How many more bytes the batch can take; 0 unless one is waiting.
+pub fn left() -> usize {
+    match IS_WAITING.get() {
+        true => BATCH.with_borrow(|batch| batch.room - batch.length),
+        false => 0,
+    }
+}
+
+/// Counts a checked write of no more than is [`left`], and gives the place for its bytes.
+#[unsafe(no_mangle)]
+extern "C" fn airsl_extend_batch(length: usize) -> *mut u8 {
+    BATCH.with_borrow_mut(|batch| {
+        let start = batch.length;
+        (batch.length, batch.has_checked_writes) = (start + length, true);
+        batch.bytes[start..][..length].as_mut_ptr()
+    })
+}
+
 pub fn deliver() {
     if !IS_WAITING.replace(false) {
         return;

@@ -102,6 +102,11 @@ pub fn print(piece: &[u8]) {
     }
 }
 
+/// Whether part of a line has yet to be sent, as when `print` has called a `__tostring`.
+pub fn is_printing() -> bool {
+    LINE.with_borrow(|line| !line.is_empty())
+}
+
 pub fn flush_print() {
     LINE.with_borrow_mut(|line| {
         if !line.is_empty() {

@@ -8,12 +8,12 @@ typedef enum {
   /* These allocate nothing, and are part of the interpreter's loop. */
   TYPE, BYTE, FLOOR, ABS, SQRT, MIN, MAX, ASSERT, SELECT,
   /* These are a call away. */
-  PAIRS, IPAIRS, SETMETATABLE, GETMETATABLE, RAWGET, TOSTRING, SUB, CHAR, INSERT, REMOVE,
+  PAIRS, IPAIRS, SETMETATABLE, GETMETATABLE, RAWGET, TOSTRING, SUB, CHAR, INSERT, REMOVE, WRITE,
 } Builtin;
 
 /* A function's address is its index in the module's table, and so a small number. */
 static unsigned char builtin_by_address[4096];
-static TString *type_names[LUA_NUMTYPES], *name_of_metatable, *name_of_pairs, *name_of_tostring;
+static TString *type_names[LUA_NUMTYPES], *name_of_metatable, *name_of_pairs, *name_of_tostring, *name_of_output;
 
 static TString *lasting_string(lua_State *L, const char *text) {
   TString *string = luaS_new(L, text);
@@ -30,7 +30,7 @@ static void prepare_builtins(lua_State *L) {
     [MIN] = math_min, [MAX] = math_max, [ASSERT] = luaB_assert, [SELECT] = luaB_select,
     [PAIRS] = luaB_pairs, [IPAIRS] = luaB_ipairs, [SETMETATABLE] = luaB_setmetatable,
     [GETMETATABLE] = luaB_getmetatable, [RAWGET] = luaB_rawget, [TOSTRING] = luaB_tostring,
-    [SUB] = str_sub, [CHAR] = str_char, [INSERT] = tinsert, [REMOVE] = tremove,
+    [SUB] = str_sub, [CHAR] = str_char, [INSERT] = tinsert, [REMOVE] = tremove, [WRITE] = io_write,
   };
   for (size_t builtin = TYPE; builtin < sizeof functions / sizeof *functions; builtin++)
     if ((uintptr_t)functions[builtin] < sizeof builtin_by_address)
@@ -39,6 +39,7 @@ static void prepare_builtins(lua_State *L) {
   name_of_metatable = lasting_string(L, "__metatable");
   name_of_pairs = lasting_string(L, "__pairs");
   name_of_tostring = lasting_string(L, "__tostring");
+  name_of_output = lasting_string(L, IO_OUTPUT);
 }
 
 ALWAYS_INLINE Builtin builtin_at(const TValue *function) {
@@ -196,6 +197,14 @@ ALWAYS_INLINE int call_directly(lua_State *L, Builtin builtin, StkId function, i
       if (!last) return -1;
       setobj(L, result, last);
       setnilvalue(last);
+      return 1;
+    }
+    case WRITE: {
+      const TValue *file = find_name(hvalue(&G(L)->l_registry), name_of_output);
+      if (!file || !ttisfulluserdata(file)) return -1;
+      const LStream *stream = (LStream *)getudatamem(uvalue(file));
+      if (isclosed(stream) || !add_to_batch(stream->f, function + 1, L->top.p)) return -1;
+      setobj(L, result, file);
       return 1;
     }
     default:

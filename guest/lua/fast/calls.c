@@ -60,29 +60,15 @@ NEVER_INLINE void new_closure(lua_State *L, StkId base, StkId result, int index)
   luaC_condGC(L, L->top.p = result + 1, );
 }
 
-/* Joins short strings and integers with no string made for each integer. False for anything else. */
-ALWAYS_INLINE int join_short(lua_State *L, StkId first) {
-  char room[256], *end = room + sizeof room, *start = end;
-  for (StkId piece = L->top.p; piece-- != first;) {
-    const TValue *value = s2v(piece);
-    if (start - room < LUAI_MAXSHORTLEN) return 0;
-    if (ttisinteger(value)) {
-      start = integer_before(start, ivalue(value));
-    } else if (ttisshrstring(value)) {
-      start -= tsvalue(value)->shrlen;
-      memcpy(start, getshrstr(tsvalue(value)), tsvalue(value)->shrlen);
-    } else {
-      return 0;
-    }
-  }
-  leave_string(L, first, start, end - start);
-  L->top.p = first + 1;
-  return 1;
-}
-
 NEVER_INLINE void concatenate(lua_State *L, StkId first, int count) {
   L->top.p = first + count;
-  if (!join_short(L, first)) luaV_concat(L, count);
+  char room[ROOM_FOR_PIECES], *start = join_pieces(room, first, L->top.p);
+  if (start) {
+    leave_string(L, first, start, room + sizeof room - start);
+    L->top.p = first + 1;
+  } else {
+    luaV_concat(L, count);
+  }
   luaC_checkGC(L);
 }
 

@@ -300,7 +300,8 @@ void luaV_execute(lua_State *L, CallInfo *ci) {
         break;
       }
       INSTRUCTION(TFORPREP)
-        if (l_unlikely(!l_isfalse(s2v(RA(i) + 3)))) goto general;
+        /* Lua calls even `next` from C, which is an error when no more such calls may nest. */
+        if (l_unlikely(!l_isfalse(s2v(RA(i) + 3)) || getCcalls(L) + 1 >= LUAI_MAXCCALLS)) goto general;
         /* In Lua's loop, this and the first OP_TFORCALL are one step. */
         steps--;
         pc += GETARG_Bx(i);

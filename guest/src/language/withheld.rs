@@ -9,6 +9,7 @@ use super::features;
 use crate::failure::Raise;
 use crate::platform::Failure;
 use crate::platform::access::{self, Kind};
+use crate::state::state;
 
 pub fn check(kind: Kind) -> Result<(), Failure> {
     match features().withheld.contains(&kind) {
@@ -22,9 +23,14 @@ pub(super) fn adjust_globals(lua: &Lua) -> mlua::Result<()> {
     if withheld.contains(&Kind::Stdout) {
         lua.globals().raw_set("print", Nil)?;
     }
-    if withheld.contains(&Kind::Clock)
-        && let Some(os) = lua.globals().raw_get::<Option<Table>>("os")?
-    {
+    if !withheld.contains(&Kind::Clock) {
+        return Ok(());
+    }
+    let time: Table = state().root.raw_get("time")?;
+    for operation in ["time.now", "time.now_ms", "time.monotonic"] {
+        guard_clock(lua, &time, operation, None)?;
+    }
+    if let Some(os) = lua.globals().raw_get::<Option<Table>>("os")? {
         guard_clock(lua, &os, "os.clock", None)?;
         guard_clock(lua, &os, "os.time", Some(0))?;
         guard_clock(lua, &os, "os.date", Some(1))?;
@@ -35,12 +41,12 @@ pub(super) fn adjust_globals(lua: &Lua) -> mlua::Result<()> {
 /// `time_at` is the argument that, when it is given, takes the place of the clock.
 fn guard_clock(
     lua: &Lua,
-    os: &Table,
+    library: &Table,
     operation: &'static str,
     time_at: Option<usize>,
 ) -> mlua::Result<()> {
-    let name = &operation["os.".len()..];
-    let original: Function = os.raw_get(name)?;
+    let (_, name) = operation.split_once('.').unwrap_or_default();
+    let original: Function = library.raw_get(name)?;
     let guarded = lua.create_function(move |_, args: MultiValue| {
         let given = time_at.and_then(|index| args.get(index));
         if given.is_none_or(|time| time.is_nil()) {
@@ -48,5 +54,5 @@ fn guard_clock(
         }
         original.call::<MultiValue>(args)
     })?;
-    os.raw_set(name, guarded)
+    library.raw_set(name, guarded)
 }

@@ -55,10 +55,24 @@ fn is_stdout(file: *mut File) -> bool {
     !file.is_null() && STANDARD.with_borrow(|standard| standard[1] == file)
 }
 
-/// Gives how many bytes were written. Where libc has no buffer for stdout, it is passed by.
+/// Where libc has no buffer for stdout, it can be passed by.
+fn is_bare_stdout(file: *mut File) -> bool {
+    is_stdout(file) && !STDOUT_HAS_BUFFER.get()
+}
+
+/// How many bytes for `file` may go straight into the batch, and not through `airsl_write`.
+#[unsafe(no_mangle)]
+extern "C" fn airsl_left_in_batch(file: *mut File) -> usize {
+    match is_bare_stdout(file) && !streams::is_printing() {
+        true => batch::left(),
+        false => 0,
+    }
+}
+
+/// Gives how many bytes were written.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn airsl_write(file: *mut File, bytes: *const u8, length: usize) -> usize {
-    if !is_stdout(file) || STDOUT_HAS_BUFFER.get() || length == 0 {
+    if !is_bare_stdout(file) || length == 0 {
         return unsafe { fwrite(bytes, 1, length, file) };
     }
     let written = streams::write(Output::Stdout, unsafe {

@@ -38,6 +38,23 @@ fn lists_have_the_length_and_the_order_that_they_have_in_native_lua() {
 }
 
 #[test]
+fn a_loop_at_the_limit_of_nested_calls_fails_as_in_native_lua() {
+    for walk in ["pairs", "ipairs"] {
+        let body = format!(
+            "local entered, looped = 0, 0
+             local function descend()
+               entered = entered + 1
+               for _ in {walk}({{1}}) do looped = looped + 1 end
+               pcall(descend)
+             end
+             descend()
+             report(entered > 100, entered - looped)"
+        );
+        assert_as_native(&body, 0);
+    }
+}
+
+#[test]
 fn a_strings_own_tostring_is_not_passed_over() {
     let code = "getmetatable('').__tostring = string.upper print(#tostring('c'), ('%s %3s'):format('a', 'b'):byte(1, -1))
                 print(tostring('c') == 'C')";

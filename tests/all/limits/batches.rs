@@ -136,6 +136,49 @@ fn io_write_gives_the_same_text_with_any_buffering() {
 }
 
 #[test]
+fn writes_of_many_pieces_keep_their_order_and_stop_at_the_output_limit() {
+    let code = "local long = ('x'):rep(41)
+        local noisy = setmetatable({}, {__tostring = function() io.write('<', 0, '>') return 'n' end})
+        for i = 1, 900 do
+          assert(io.write(i, ',', -i, '\\n'):write():write('') == io.stdout)
+          io.stdout:write(i, long, i / 2, '\\n')
+          print('p', noisy)
+          io.write(('y'):rep(40)):write(('z'):rep(300):byte(1, -1))
+        end";
+    let turn = |i: i32| {
+        let (long, half) = ("x".repeat(41), f64::from(i) / 2.0);
+        let last = "y".repeat(40) + &"122".repeat(300);
+        format!("{i},-{i}\n{i}{long}{half}\np<0>\tn\n{last}")
+    };
+    let all: String = (1..=900).map(turn).collect();
+    let within_a_line = all.find("\n700x").unwrap() - 2;
+    for limit in [None, Some(within_a_line)] {
+        let limits = Policy::standard().limits();
+        let limits = limits.with_output(limit.map(|bytes| bytes as u64));
+        let builder = Engine::builder().policy(Policy::standard().with_limits(limits));
+        let run = builder.build().unwrap().eval(&Script::from_source(code));
+        assert!(run.stdout == all.as_bytes()[..limit.unwrap_or(all.len())]);
+        assert_eq!(
+            matches!(run.result, Err(Error::OutputLimit(_))),
+            limit.is_some()
+        );
+    }
+}
+
+#[test]
+fn a_write_to_another_default_file_stays_out_of_the_batch() {
+    let scratch = Scratch::new();
+    let code = format!(
+        "io.output('other') {COUNTS} io.write('a', 1) io.close()
+         {COUNTS} print(pcall(function() io.write('b', 2) end))"
+    );
+    let printed = scratch.eval(&["--policy", "trusted"], &code).ok();
+    let refusal = "false\t(command line):2: default output file is closed\n";
+    assert_eq!(printed, numbers(5000).repeat(2) + refusal);
+    assert_eq!(scratch.read("other"), "a1");
+}
+
+#[test]
 fn a_script_can_turn_gathering_off() {
     let engine = Engine::builder()
         .policy(Policy::standard())

@@ -8,11 +8,12 @@ use crate::support::Scratch;
 use crate::support::scripts::{audited, report};
 
 /// Each kind of access, and code that needs it.
-const NEEDS: [(&str, &str); 8] = [
+const NEEDS: [(&str, &str); 9] = [
     ("stdin", "airsstack.stdio.read()"),
     ("stdout", "airsstack.stdio.write('')"),
     ("stderr", "airsstack.stdio.error('')"),
     ("clock", "airsstack.time.now()"),
+    ("clock", "airsstack.time.now_ms()"),
     ("clock", "airsstack.time.monotonic()"),
     ("cwd", "airsstack.path.absolute('x')"),
     ("require", "require('module')"),

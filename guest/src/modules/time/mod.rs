@@ -1,34 +1,18 @@
 //! Clocks, dates and waiting.
 
 mod calendar;
+mod clocks;
 mod format;
 mod parse;
 
 use jiff::Timestamp;
-use wasip2::clocks::{monotonic_clock, wall_clock};
 
 use super::Module;
 use crate::failure::{Raise, error};
-use crate::language::withheld;
-use crate::platform::{self, access::Kind};
+use crate::platform;
 
 pub fn install(time: &Module) -> mlua::Result<()> {
-    time.function("now", |_, ()| {
-        withheld::check(Kind::Clock).or_raise("time.now")?;
-        Ok(wall_clock::now().seconds)
-    })?;
-    time.function("now_ms", |_, ()| {
-        withheld::check(Kind::Clock).or_raise("time.now_ms")?;
-        let now = wall_clock::now();
-        Ok(now
-            .seconds
-            .saturating_mul(1000)
-            .saturating_add((now.nanoseconds / 1_000_000).into()))
-    })?;
-    time.function("monotonic", |_, ()| {
-        withheld::check(Kind::Clock).or_raise("time.monotonic")?;
-        Ok(monotonic_clock::now() as f64 / 1e9)
-    })?;
+    clocks::install(time)?;
     time.function("sleep", |_, seconds: f64| {
         if seconds.is_nan() || seconds < 0.0 {
             return Err(error("time.sleep: give a number of seconds, from 0 up"));
