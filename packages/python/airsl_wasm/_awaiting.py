@@ -7,12 +7,28 @@ from collections.abc import Awaitable
 from contextlib import suppress
 from typing import Any
 
+from ._worker import Worker
+
 
 def wait_for(result: Any) -> Any:
     """Gives `result`, or what it gives when it is awaited."""
     if not inspect.isawaitable(result):
         return result
     return _on_another_thread(result) if _is_in_a_loop() else asyncio.run(_result_of(result))
+
+
+async def within_call(awaitable: Awaitable[Any], worker: Worker, request: int) -> Any:
+    """Awaits it, and is cancelled if the request ends first."""
+    task = asyncio.current_task()
+
+    def cancel() -> None:
+        assert task is not None
+        # The loop may have closed just now.
+        with suppress(RuntimeError):
+            task.get_loop().call_soon_threadsafe(task.cancel)
+
+    with worker.watching(request, cancel):
+        return await awaitable
 
 
 def _is_in_a_loop() -> bool:

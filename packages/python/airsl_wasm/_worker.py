@@ -13,8 +13,8 @@ import struct
 import subprocess
 import threading
 from collections import deque
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from queue import SimpleQueue
 from typing import Any
 
@@ -47,6 +47,7 @@ class Worker:
     def __init__(self) -> None:
         self.ended = False
         self._requests: dict[int, tuple[Deliver, Callable[[int], None] | None]] = {}
+        self._watchers: dict[int, Callable[[], None]] = {}
         self._backlog: deque[tuple[bytes, bytes]] = deque()
         self._writing = threading.Lock()
         # Reentrant only because such a lock knows its owner.
@@ -105,6 +106,18 @@ class Worker:
 
     def is_under_way(self, request: int) -> bool:
         return request in self._requests
+
+    @contextmanager
+    def watching(self, request: int, on_end: Callable[[], None]) -> Iterator[None]:
+        """Calls `on_end` once, on any thread, if the request has ended or ends meanwhile."""
+        self._watchers[request] = on_end
+        try:
+            self.read_in_background()
+            if not self.is_under_way(request):
+                self._tell_watcher(request)
+            yield
+        finally:
+            self._watchers.pop(request, None)
 
     def next_frame(self, request: int, inbox: SimpleQueue[Frame]) -> Frame:
         """Waits for a frame of a request that delivers to `inbox`."""
@@ -226,6 +239,12 @@ class Worker:
             if bill is not None and "usage" in message:
                 bill(message["usage"]["fuel"])
             deliver((message, value))
+        if is_last:
+            self._tell_watcher(request)
+
+    def _tell_watcher(self, request: int) -> None:
+        if (on_end := self._watchers.pop(request, None)) is not None:
+            on_end()
 
     def _watch(self) -> None:
         self._process.wait()

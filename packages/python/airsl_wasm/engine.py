@@ -1,12 +1,14 @@
 """Engines and plugins whose calls block. They run in a child process."""
 
+import asyncio
+import inspect
 import os
 import threading
 from contextlib import suppress
 from queue import SimpleQueue
 from typing import Self, Unpack
 
-from ._awaiting import wait_for
+from ._awaiting import wait_for, within_call
 from ._hosted import Hosted, Lifetime, plugin_code
 from ._options import Options, PolicySource, StrPath
 from ._values import unpack
@@ -79,7 +81,14 @@ class _Blocking(Hosted[EngineRun]):
 
     def _serve(self, worker: Worker, request: int, name: str, args: bytes) -> None:
         with answering(worker, request) as answer:
-            answer(wait_for(self._functions[name](*unpack(args))))
+            try:
+                result = self._functions[name](*unpack(args))
+                if inspect.isawaitable(result):
+                    result = wait_for(within_call(result, worker, request))
+            except asyncio.CancelledError:
+                # If the call has ended, the worker ignores this answer.
+                raise RuntimeError("the host function was cancelled") from None
+            answer(result)
 
     def _stop(self, worker: Worker, request: int, inbox: SimpleQueue[Frame]) -> None:
         """Waits for the call's end, so that its bill and its audit records are complete."""

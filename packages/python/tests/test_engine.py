@@ -367,3 +367,52 @@ def test_runs_and_errors_can_be_pickled():
                 lua.execute(source)
             error, copy = caught.value, pickle.loads(pickle.dumps(caught.value))
             assert (type(copy), str(copy), vars(copy)) == (type(error), str(error), vars(error))
+
+
+@pytest.fixture(params=["outside a loop", "in a loop"])
+def blocking(request):
+    """Runs work that blocks, as a plain program does or as Jupyter does."""
+
+    async def in_loop(work):
+        return work()
+
+    if request.param == "in a loop":
+        return lambda work: asyncio.run(in_loop(work))
+    return lambda work: work()
+
+
+@pytest.mark.parametrize("kind", ["timeout", "fuel", "cancelled"])
+@pytest.mark.parametrize("lifetime", [None, "stateful", "isolated"])
+def test_an_async_function_is_cancelled_when_its_call_is_stopped(blocking, lifetime, kind):
+    cancelled = []
+
+    async def hang():
+        if kind == "fuel":
+            charge(10**12)
+        if kind == "cancelled":
+            lua.close()
+        try:
+            await asyncio.sleep(20)
+        except asyncio.CancelledError:
+            cancelled.append(True)
+            raise
+
+    policy = {"limits": {"timeout": "300ms" if kind == "timeout" else "1m"}}
+    options = {"policy": policy, "functions": {"host.hang": hang}}
+    lua = Plugin("", lifetime=lifetime, **options) if lifetime else Engine(**options)
+    with pytest.raises(LuaError) as caught:
+        blocking(lambda: lua.call("airsstack.host.hang"))
+    assert (caught.value.kind, cancelled) == (kind, [True])
+    assert lua.eval("return 1").value == 1
+
+
+def test_a_cancellation_inside_an_async_function_is_a_lua_error(blocking):
+    async def given_up():
+        future = asyncio.get_running_loop().create_future()
+        future.cancel()
+        await future
+
+    engine = Engine(functions={"host.given_up": given_up})
+    with pytest.raises(LuaRuntimeError, match="given_up: the host function was cancelled"):
+        blocking(lambda: engine.call("airsstack.host.given_up"))
+    assert blocking(lambda: engine.eval("return pcall(airsstack.host.given_up)")).value is False

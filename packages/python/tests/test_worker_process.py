@@ -141,3 +141,20 @@ def test_a_command_that_is_missing_or_wrong_is_named():
     assert missing.startswith("cannot find the airsl-wasm command")
     assert run_program(body, AIRSL_WASM_BIN="/nowhere/x").startswith("cannot start `/nowhere/x`")
     assert run_program(body, AIRSL_WASM_BIN="false") == "the worker (`false`) exited with code 1\n"
+
+
+def test_ctrl_c_and_the_workers_death_end_the_wait_for_an_async_function():
+    printed = run_program("""
+        async def hang(process, number):
+            threading.Timer(0.05, os.kill, [process, number]).start()
+            await asyncio.Event().wait()
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        engine = Engine(functions={"host.hang": hang})
+        for target in ((os.getpid(), signal.SIGINT), (worker_id(), signal.SIGKILL)):
+            try:
+                engine.call("airsstack.host.hang", *target)
+            except (KeyboardInterrupt, WorkerError) as error:
+                print(type(error).__name__, engine.eval("return 1").value)
+    """)
+    assert printed == "KeyboardInterrupt 1\nWorkerError 1\n"
