@@ -293,3 +293,13 @@ test("a load cannot wait for a reload of its own plugin", async () => {
   const plugin = await Plugin.create({ source: "", functions: { host: { reload: () => plugin.reload() } } });
   await assert.rejects(plugin.reload("airsstack.host.reload()"), /already running/);
 });
+
+test("an absent payload is an empty table, and a null is json.null", async () => {
+  const source = "airsstack.ext.on('e', function(p) return p == airsstack.json.null and 'null' or p.n == airsstack.json.null or p end)";
+  for (const keepNulls of [false, true]) {
+    const plugin = await Plugin.create({ source, events: ["e"], keepNulls });
+    assert.deepEqual(await valueOf(plugin.dispatch("e")), {});
+    assert.equal(await valueOf(plugin.dispatch("e", null)), "null");
+    assert.equal(await valueOf(plugin.dispatch("e", { n: null })), true);
+  }
+});

@@ -20,6 +20,7 @@ Answer = TypeVar("Answer")
 
 
 _KEPT_HERE = ("functions", "account", "on_output", "audit")
+_NO_PAYLOAD: dict[str, Any] = {}
 
 
 @dataclass
@@ -96,8 +97,11 @@ class Hosted(Generic[Answer]):
         """Calls a function that was loaded, or a global one, and gives its first result."""
         return self._perform({"type": "call", "handle": self._handle, "name": name}, pack(args))
 
-    def dispatch(self, event: str, payload: Any = None) -> Answer:
-        """Calls the `ext.on` handler of one of `events`. With no handler the result is `None`."""
+    def dispatch(self, event: str, payload: Any = _NO_PAYLOAD) -> Answer:
+        """Calls the `ext.on` handler of one of `events`. With no handler the result is `None`.
+
+        The payload is JSON, so `None` arrives as `json.null`. The default is an empty table.
+        """
         message = {"type": "dispatch", "handle": self._handle, "name": event}
         return self._perform(message, pack(payload))
 

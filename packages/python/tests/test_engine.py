@@ -416,3 +416,14 @@ def test_a_cancellation_inside_an_async_function_is_a_lua_error(blocking):
     with pytest.raises(LuaRuntimeError, match="given_up: the host function was cancelled"):
         blocking(lambda: engine.call("airsstack.host.given_up"))
     assert blocking(lambda: engine.eval("return pcall(airsstack.host.given_up)")).value is False
+
+
+@pytest.mark.parametrize("keep_nulls", [False, True])
+def test_an_absent_payload_is_an_empty_table_and_a_null_is_json_null(keep_nulls):
+    source = """airsstack.ext.on('e', function(p)
+      return p == airsstack.json.null and 'null' or p.n == airsstack.json.null or p
+    end)"""
+    plugin = Plugin(source, events=["e"], keep_nulls=keep_nulls)
+    assert plugin.dispatch("e").value == {}
+    assert plugin.dispatch("e", None).value == "null"
+    assert plugin.dispatch("e", {"n": None}).value is True

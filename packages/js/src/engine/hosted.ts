@@ -59,8 +59,12 @@ export abstract class Hosted {
     });
   }
 
-  /** Calls the `ext.on` handler of one of `events`. With no handler the result is `null`. */
-  dispatch(name: string, payload?: unknown, options: Abortable = {}): Promise<EngineRun> {
+  /**
+   * Calls the `ext.on` handler of one of `events`. With no handler the result is `null`.
+   *
+   * The payload is JSON, so `null` arrives as `json.null`. The default is an empty table.
+   */
+  dispatch(name: string, payload: unknown = {}, options: Abortable = {}): Promise<EngineRun> {
     const message = { type: "dispatch", handle: this.#handle, name };
     return this.#perform(() => ({ message, value: pack(payload), signal: signalOf(options) }));
   }
