@@ -2,7 +2,7 @@
 //
 // The usual libraries drop a byte-order mark from long strings, or take only text for keys.
 export { pack } from "./values/pack.js";
-export { unpack } from "./values/unpack.js";
+export { unpack, unpackFirst } from "./values/unpack.js";
 
 /**
  * A whole `number` is a Lua integer, and an integer beyond 2^53 is a `bigint`.

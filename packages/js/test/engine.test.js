@@ -303,3 +303,13 @@ test("an absent payload is an empty table, and a null is json.null", async () =>
     assert.equal(await valueOf(plugin.dispatch("e", { n: null })), true);
   }
 });
+
+test("a later result with no JavaScript form fails only values", async () => {
+  const engine = await Engine.create();
+  for (const n of [2, 20, 70_000]) {
+    const run = await engine.eval(`return table.unpack({ { a = 1 }, [${n}] = { __proto__ = 1 } }, 1, ${n})`);
+    assert.deepEqual(run.value, { a: 1 });
+    assert.throws(() => run.values, { name: "ConversionError", message: new RegExp(`not allowed at .\\[${n}\\]`) });
+  }
+  await assert.rejects(engine.eval("return { a = { __proto__ = 1 } }, 1"), { name: "ConversionError", message: /the result: .* at `a`/ });
+});

@@ -20,6 +20,16 @@ def unpack(data: bytes) -> Any:
         raise ValueError(_describe_merge(table)) from None
 
 
+def unpack_first(data: bytes) -> Any:
+    """The first item of a list, whatever the others hold."""
+    reader = msgpack.Unpacker(max_buffer_size=len(data))
+    reader.feed(data)
+    reader.read_array_header()
+    start = reader.tell()
+    reader.skip()
+    return unpack(data[start : reader.tell()])
+
+
 class _KeysMerge(Exception):
     """Python takes `True` for 1 and `False` for 0, and Lua does not."""
 

@@ -7,7 +7,7 @@ from datetime import datetime
 from functools import partial
 from typing import Any
 
-from ._values import unpack
+from ._values import unpack, unpack_first
 from ._worker import Message
 from .engine_errors import ConfigError, PolicyError, WorkerError
 from .errors import (
@@ -78,7 +78,8 @@ def conclude(done: Message, value: bytes) -> EngineRun:
     try:
         values: list[Any] = unpack(value) or []
     except ValueError as cause:
-        raise _unconvertible(done, f"cannot convert the result: {cause}") from None
+        values = [_first_result(done, value)]
+        done = {**done, "values_error": f"cannot convert the results: {cause}"}
 
     all_values = partial(_all_values, done, values)
     return EngineRun(
@@ -88,6 +89,13 @@ def conclude(done: Message, value: bytes) -> EngineRun:
         _usage(done),
         None if len(values) == 1 and "values_error" not in done else all_values,
     )
+
+
+def _first_result(done: Message, results: bytes) -> Any:
+    try:
+        return unpack_first(results)
+    except ValueError as cause:
+        raise _unconvertible(done, f"cannot convert the result: {cause}") from None
 
 
 def _all_values(done: Message, values: list[Any]) -> list[Any]:

@@ -427,3 +427,15 @@ def test_an_absent_payload_is_an_empty_table_and_a_null_is_json_null(keep_nulls)
     assert plugin.dispatch("e").value == {}
     assert plugin.dispatch("e", None).value == "null"
     assert plugin.dispatch("e", {"n": None}).value is True
+
+
+@pytest.mark.parametrize("between", [0, 20, 70_000])
+def test_a_later_result_with_no_python_form_fails_only_values(between):
+    engine = Engine()
+    engine.execute(f"list = {{ {{ a = 1 }} }}; n = {between + 2}; list[n] = {{ 2, [true] = 1 }}")
+    run = engine.eval("return table.unpack(list, 1, n)")
+    assert run.value == {"a": 1}
+    with pytest.raises(ConversionError, match=rf"same in Python at `\[{between + 2}\]`"):
+        _ = run.values
+    with pytest.raises(ConversionError, match=r"the result: .* same in Python at `a`"):
+        engine.eval("return { a = list[n] }, 1")

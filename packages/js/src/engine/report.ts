@@ -2,7 +2,7 @@
 import { errorFor, LuaError, messageOf, type ErrorKind, type Report } from "../errors.js";
 import type { Run, Usage } from "../options.js";
 import { raisedValue } from "../task.js";
-import { unpack, type Value } from "../values.js";
+import { unpack, unpackFirst, type Value } from "../values.js";
 import type { Done, Fault, WireUsage } from "./frames.js";
 
 /** All that `airsl-wasm run --report` writes. */
@@ -100,6 +100,14 @@ export function conclude(done: Done, value: Uint8Array): EngineRun {
   if (done.error) throw errorOf(done, done.error, raisedValue(value));
   try {
     return new EngineRun(done, value.length ? (unpack(value) as Value[]) : []);
+  } catch (cause) {
+    return new EngineRun({ ...done, values_error: `cannot convert the results: ${messageOf(cause)}` }, [firstResult(done, value)]);
+  }
+}
+
+function firstResult(done: Done, results: Uint8Array): Value {
+  try {
+    return unpackFirst(results);
   } catch (cause) {
     throw errorOf(done, { kind: "conversion", message: `cannot convert the result: ${messageOf(cause)}` });
   }

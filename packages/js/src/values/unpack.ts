@@ -73,6 +73,12 @@ class Unpacker {
     }
   }
 
+  firstItem(): Value {
+    const marker = this.#unsigned(1);
+    if (marker >= 0xdc) this.#advance(2 << (marker - 0xdc));
+    return this.value();
+  }
+
   #list(length: number): Value[] {
     const items: Value[] = [];
     while (items.length < length) items.push(this.#item(items.length + 1));
@@ -142,4 +148,9 @@ class Unpacker {
 /** No bytes are `null`. */
 export function unpack(bytes: Uint8Array): Value {
   return bytes.length === 0 ? null : new Unpacker(bytes).value();
+}
+
+/** The first item of a list, whatever the others hold. */
+export function unpackFirst(bytes: Uint8Array): Value {
+  return new Unpacker(bytes).firstItem();
 }
