@@ -7,7 +7,11 @@ const features = ["debug", "search_path", "standalone", "lfs", "cjson"] as const
 /** A part of standard Lua. With `debug` a script can lift the instruction and memory limits. */
 export type Feature = (typeof features)[number];
 
-/** Functions for scripts, by module: `{ shop: { price } }` gives `airsstack.shop.price`. */
+/**
+ * Functions for scripts, by module: `{ shop: { price } }` gives `airsstack.shop.price`.
+ *
+ * Only a module's own properties count, so scripts do not get the methods of its class.
+ */
 export type HostModules = Record<string, Record<string, (...args: never[]) => unknown>>;
 
 export interface Directory {

@@ -313,3 +313,22 @@ test("a later result with no JavaScript form fails only values", async () => {
   }
   await assert.rejects(engine.eval("return { a = { __proto__ = 1 } }, 1"), { name: "ConversionError", message: /the result: .* at `a`/ });
 });
+
+test("scripts never get inherited methods, and a module that has no others is refused", async () => {
+  class Shop {
+    price() {
+      return 3;
+    }
+  }
+  const stocked = Object.assign(new Shop(), { stock: 1 });
+  for (const functions of [{ shop: new Shop() }, { shop: stocked }, { shop: Object.create({ price() {} }) }, new Shop()]) {
+    const refusal = { name: "TypeError", message: /offers no functions.*plain object/ };
+    await assert.rejects(Engine.create({ functions }), refusal);
+    await assert.rejects(Plugin.create({ source: "", functions }), refusal);
+  }
+  const shop = Object.assign(new Shop(), { total: (n) => n * shop.price() });
+  const engine = await Engine.create({ functions: { shop, empty: {} } });
+  assert.deepEqual((await engine.eval("return airsstack.shop.total(2), airsstack.shop.price")).values, [6, null]);
+  const sandbox = await portable.Sandbox.create({ functions: { shop: new Shop() } });
+  assert.equal(sandbox.eval("return airsstack.shop").value, null);
+});

@@ -161,10 +161,22 @@ export function split(options: EngineOptions): [Message, Callbacks] {
   return [settings, { functions, onOutput, audit, books: account && booksOf(account) }];
 }
 
+/** What an object inherits is kept from scripts, which would leave them nothing of this one. */
+function refuseInheritedOnly(name: string, object: object, ownType: "object" | "function"): void {
+  if ([Object.prototype, null].includes(Object.getPrototypeOf(object))) return;
+  if (Object.values(object).some((value) => typeof value === ownType)) return;
+  throw new TypeError(
+    `${name} offers no functions, as scripts do not get inherited methods; ` +
+      "name each in a plain object, as in `functions: { shop: { price: (item) => shop.price(item) } }`",
+  );
+}
+
 function flatten(modules: HostModules): Map<string, HostFunction> {
   const functions = new Map<string, HostFunction>();
+  refuseInheritedOnly("functions", modules, "object");
   for (const [module, members] of Object.entries(modules)) {
-    if (typeof members !== "object") throw new TypeError(`\`${module}\` must be an object of host functions`);
+    if (typeof members !== "object" || members === null) throw new TypeError(`\`${module}\` must be an object of host functions`);
+    refuseInheritedOnly(`functions.${module}`, members, "function");
     for (const [name, body] of Object.entries(members)) {
       if (typeof body !== "function") throw new TypeError(`the host function \`${module}.${name}\` is not a function`);
       functions.set(`${module}.${name}`, body.bind(members) as HostFunction);
