@@ -4,9 +4,40 @@ from typing import Any
 
 import msgpack
 
+_NO_LUA_FORM = (UnicodeEncodeError, TypeError, OverflowError)
+
 
 def pack(value: Any) -> bytes:
-    return bytes(msgpack.packb(value))
+    """The error for a value with no Lua form says where it is."""
+    try:
+        return bytes(msgpack.packb(value))
+    except _NO_LUA_FORM as error:
+        place = _at(_path_to_fault(value))
+        if isinstance(error, UnicodeEncodeError):
+            error.reason += place
+        else:
+            error.args = (f"{error}{place}",)
+        raise
+
+
+def _path_to_fault(value: Any) -> str:
+    """The fault of a key is placed at its table."""
+    path = ""
+    while isinstance(value, dict | list | tuple):
+        entries = value.items() if isinstance(value, dict) else enumerate(value, 1)
+        fault = next((entry for entry in entries if not _can_pack(entry)), None)
+        if fault is None or not _can_pack(fault[0]):
+            break
+        path, value = _extended(path, fault[0]), fault[1]
+    return path
+
+
+def _can_pack(value: Any) -> bool:
+    try:
+        msgpack.packb(value)
+    except _NO_LUA_FORM:
+        return False
+    return True
 
 
 def unpack(data: bytes) -> Any:
@@ -49,9 +80,16 @@ def _describe_merge(root: Any) -> str:
         seen: dict[Any, Any] = {}
         for key, item in enumerate(value, 1) if isinstance(value, list) else value:
             if key in seen:
-                place = f" at `{path.removeprefix('.')}`" if path else ""
-                return f"the keys {seen[key]!r} and {key!r} are the same in Python{place}"
+                return f"the keys {seen[key]!r} and {key!r} are the same in Python{_at(path)}"
             seen[key] = key
             if isinstance(item, list | tuple):
-                step = f".{key[:64]}" if isinstance(key, str) else f"[{key!r:.64}]"
-                waiting.append(((path + step)[:512], item))
+                waiting.append((_extended(path, key), item))
+
+
+def _extended(path: str, key: Any) -> str:
+    step = f".{key[:64]}" if isinstance(key, str) else f"[{key!r:.64}]"
+    return (path + step)[:512]
+
+
+def _at(path: str) -> str:
+    return f" at `{path.removeprefix('.')}`" if path else ""

@@ -439,3 +439,23 @@ def test_a_later_result_with_no_python_form_fails_only_values(between):
         _ = run.values
     with pytest.raises(ConversionError, match=r"the result: .* same in Python at `a`"):
         engine.eval("return { a = list[n] }, 1")
+
+
+@pytest.mark.parametrize("kind", [Engine, Sandbox])
+@pytest.mark.parametrize(
+    ("item", "error"),
+    [
+        ("\ud800", UnicodeEncodeError),
+        ({"\ud800": 1}, UnicodeEncodeError),
+        (object(), TypeError),
+        (2**64, OverflowError),
+    ],
+)
+def test_a_value_with_no_lua_form_is_refused_with_its_place(kind, item, error):
+    value = {"n": 1, "a": ["x", item]}
+    value["itself"] = value
+    lua = kind(functions={"host.get": lambda: value})
+    with pytest.raises(error, match=r" at `\[1\]\.a\[2\]`$"):
+        lua.call("type", value)
+    with pytest.raises(LuaRuntimeError, match=r" at `a\[2\]`"):
+        lua.execute("airsstack.host.get()")
