@@ -25,6 +25,8 @@ class _Awaited(Hosted[Coroutine[Any, Any, EngineRun]]):
         super().__init__(policy, options)
         self._turns: weakref.WeakValueDictionary[asyncio.AbstractEventLoop, asyncio.Lock]
         self._turns = weakref.WeakValueDictionary()
+        self._queued: deque[None] = deque()
+        """An item for each call that waits for an opening. A later call must not overtake them."""
 
     async def close(self) -> None:
         """Stops its calls, and lets go of its memory and open files. A later call starts afresh."""
@@ -61,11 +63,17 @@ class _Awaited(Hosted[Coroutine[Any, Any, EngineRun]]):
         return worker
 
     async def _perform(self, message: Message, value: bytes) -> EngineRun:
-        if (worker := self._life.worker) is not None:
+        must_queue = self._queued and message["type"] != "save"
+        if (worker := self._life.worker) is not None and not must_queue:
             with suppress(UnsentError):
                 return await _Exchange(self, worker).make(message, value)
         self._check_can_start_afresh(message)
-        return await _Exchange(self, await self._ready()).make(message, value)
+        self._queued.append(None)
+        try:
+            worker = await self._ready()
+        finally:
+            self._queued.pop()
+        return await _Exchange(self, worker).make(message, value)
 
 
 class _Exchange:

@@ -1,6 +1,7 @@
 """`AsyncEngine` and `AsyncPlugin`."""
 
 import asyncio
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
 
@@ -240,5 +241,19 @@ def test_a_load_cannot_wait_for_a_call_to_its_own_plugin():
         plugin = AsyncPlugin("airsstack.host.itself()", functions=functions)
         with pytest.raises(LuaRuntimeError, match="already running"):
             await plugin
+
+    asyncio.run(main())
+
+
+def test_a_call_does_not_overtake_one_that_waits_for_the_opening():
+    async def main():
+        engine = AsyncEngine()
+        first = asyncio.create_task(engine.execute("s = 'first'"))
+        await asyncio.sleep(0)
+        # This loop is held up until the engine is open.
+        while engine._life.worker is None:
+            time.sleep(0.001)
+        assert (await engine.eval("return s")).value == "first"
+        await first
 
     asyncio.run(main())
