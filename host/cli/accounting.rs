@@ -35,6 +35,13 @@ pub struct Flags {
     profile: Option<PathBuf>,
 }
 
+impl Flags {
+    pub fn outputs(&self) -> impl Iterator<Item = &Path> {
+        let named = [&self.report, &self.audit, &self.profile];
+        named.into_iter().filter_map(Option::as_deref)
+    }
+}
+
 /// The files are opened before the run, so that a bad path costs no work.
 pub struct Accounting {
     stats: bool,
@@ -46,13 +53,8 @@ pub struct Accounting {
 
 impl Accounting {
     pub fn open(flags: &Flags, inputs: &[&Path]) -> Result<Self, Failure> {
-        let outputs = flags
-            .report
-            .iter()
-            .chain(&flags.audit)
-            .chain(&flags.profile);
         // All of them first, so that a refusal leaves every file as it was.
-        for path in outputs {
+        for path in flags.outputs() {
             refuse_inputs(path, inputs)?;
         }
         Ok(Self {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use airsl_wasm::{
     Access, ChildEnvironment, Engine, EngineBuilder, HostPattern, KvGrant, Policy, PolicyLoader,
-    Runtime, Streams, ToolPattern, units,
+    Runtime, SecretSource, Streams, ToolPattern, units,
 };
 use clap::ValueEnum;
 
@@ -188,9 +188,11 @@ impl PolicyFlags {
             .map(PathBuf::as_path)
     }
 
-    /// Those files and the key-value store, none of which may take the command's output.
-    pub fn inputs(&self) -> impl Iterator<Item = &Path> {
-        self.files().chain(self.terms.grants.kv.as_deref())
+    /// Those files and the ones that `policy` names, none of which may take the command's output.
+    pub fn inputs<'a>(&'a self, policy: Option<&'a Policy>) -> impl Iterator<Item = &'a Path> {
+        let granted = policy.into_iter().flat_map(store_and_secrets);
+        let store = self.terms.grants.kv.as_deref();
+        self.files().chain(store).chain(granted)
     }
 
     pub fn kv_server(&self) -> airsl_wasm::Result<KvServer> {
@@ -234,6 +236,17 @@ impl PolicyFlags {
         };
         self.terms.load(&source)
     }
+}
+
+fn store_and_secrets(policy: &Policy) -> impl Iterator<Item = &Path> {
+    let grants = policy.grants();
+    let store = grants.kv().and_then(|kv| kv.file.as_ref());
+    let headers = grants.secret_headers().flat_map(|header| &header.file);
+    let keys = grants.signing_keys().filter_map(|(_, key)| match key {
+        SecretSource::File(file) => Some(file),
+        _ => None,
+    });
+    headers.chain(keys).chain(store).map(PathBuf::as_path)
 }
 
 impl TenancyFlags {

@@ -47,14 +47,15 @@ pub fn refuse_inputs(path: &Path, inputs: &[&Path]) -> Result<(), Failure> {
     )))
 }
 
-/// The database may be one that the command is about to create.
-fn belongs_to_database(path: &Path, inputs: &[&Path]) -> bool {
+/// The database may be one that the command is about to create, or to fill.
+pub fn belongs_to_database(path: &Path, inputs: &[&Path]) -> bool {
     let name = path.as_os_str().as_bytes();
     let stems = DATABASE_SUFFIXES.map(|suffix| name.strip_suffix(suffix.as_bytes()));
     stems.into_iter().flatten().any(|stem| {
         let stem = Path::new(OsStr::from_bytes(stem));
-        start_of(stem).is_ok_and(|start| start.starts_with(SQLITE_START))
-            || (!stem.exists() && is_one_of(stem, inputs))
+        let start = start_of(stem).unwrap_or_default();
+        start.starts_with(SQLITE_START)
+            || (start.is_empty() && is_one_of(stem, inputs))
             || belongs_to_database(stem, inputs)
     })
 }
@@ -63,7 +64,7 @@ pub fn is_same_file(a: &Metadata, b: &Metadata) -> bool {
     (a.dev(), a.ino()) == (b.dev(), b.ino())
 }
 
-fn is_one_of(path: &Path, others: &[&Path]) -> bool {
+pub fn is_one_of(path: &Path, others: &[&Path]) -> bool {
     let Ok(file) = path.metadata() else {
         // A store or a token file that the command is about to create.
         let place = place_of_new(path);

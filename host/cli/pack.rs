@@ -29,7 +29,11 @@ pub fn main(args: &Args) -> Finished {
     let policy = args.policy.resolve()?;
     let pack = Pack::new(Script::from_file(&args.script)?);
     let pack = args.lib.iter().fold(pack, Pack::library);
-    let inputs: Vec<_> = args.policy.inputs().chain([&*args.script]).collect();
+    let inputs: Vec<_> = args
+        .policy
+        .inputs(Some(&policy))
+        .chain([&*args.script])
+        .collect();
     refuse_inputs(&args.output, &inputs)?;
     write(&args.output, &pack.build(&policy)?)?;
     let left_out = left_out(&policy);

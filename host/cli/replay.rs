@@ -130,10 +130,10 @@ pub struct Repetition<'a> {
 }
 
 impl<'a> Repetition<'a> {
-    /// Tries the recording's path now, so that a bad one costs no work.
-    pub fn open(flags: &'a RunFlags) -> Result<Self, Failure> {
+    /// Tries the recording's path now, so that a bad one costs no work. `taken` are the run's other files.
+    pub fn open(flags: &'a RunFlags, taken: &[&Path]) -> Result<Self, Failure> {
         if let Some(path) = &flags.record {
-            try_place(path).map_err(|cause| {
+            try_place(path, taken).map_err(|cause| {
                 Failure::usage(format!(
                     "cannot write the recording `{}`: {cause}",
                     path.display()
@@ -184,7 +184,7 @@ impl<'a> Repetition<'a> {
     }
 }
 
-fn try_place(path: &Path) -> io::Result<()> {
+fn try_place(path: &Path, taken: &[&Path]) -> io::Result<()> {
     if path.symlink_metadata().is_ok_and(|found| !found.is_file()) {
         return Err(io::Error::other("it is not a regular file"));
     }
@@ -193,6 +193,11 @@ fn try_place(path: &Path) -> io::Result<()> {
     if !start.is_empty() && start != RECORDING_START {
         return Err(io::Error::other(
             "it would replace a file that is not a recording",
+        ));
+    }
+    if outputs::is_one_of(path, taken) || outputs::belongs_to_database(path, taken) {
+        return Err(io::Error::other(
+            "the run or a database needs that name; give the recording a file of its own",
         ));
     }
     let path = std::path::absolute(path)?;

@@ -89,7 +89,7 @@ impl HostFlags {
     }
 
     fn builder(&self, policy: Policy, detail: Detail) -> Result<AgentHostBuilder, Failure> {
-        let inputs: Vec<_> = self.policy.inputs().collect();
+        let inputs: Vec<_> = self.policy.inputs(Some(&policy)).collect();
         let audit = AuditFile::open(self.audit.as_deref(), &inputs)?;
         let runtime = Runtime::builder().pooling(false).build()?;
         let mut builder = AgentHost::builder(&self.workspace, policy.clone())

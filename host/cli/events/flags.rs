@@ -91,7 +91,12 @@ impl BusFlags {
         // Any YAML file may be one of the project's, which has not been read yet.
         let is_yaml = |path: &&Path| path.extension().is_some_and(|end| end == "yaml");
         let own = self.audit.as_deref().filter(is_yaml).into_iter();
-        let inputs: Vec<_> = self.policy.inputs().chain(own).chain([&*store]).collect();
+        let inputs: Vec<_> = self
+            .policy
+            .inputs(Some(&policy))
+            .chain(own)
+            .chain([&*store])
+            .collect();
         let audit = AuditFile::open(self.audit.as_deref(), &inputs)?;
         #[cfg(feature = "mcp")]
         let tools = crate::mcp::events::capabilities(&self.policy, &audit)?;

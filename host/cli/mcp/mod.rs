@@ -83,7 +83,7 @@ impl Args {
 
 pub fn main(args: &Args) -> Finished {
     let policy = args.policy.resolve_or("standard")?;
-    let inputs: Vec<_> = args.policy.inputs().collect();
+    let inputs: Vec<_> = args.policy.inputs(Some(&policy)).collect();
     if args.audit.as_deref().is_some_and(is_protocol_output) {
         return Err(Failure::usage(
             "stdout carries the protocol; give --audit a file, or /dev/stderr",

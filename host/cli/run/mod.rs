@@ -39,16 +39,13 @@ pub struct Args {
 
 pub fn main(args: &Args) -> Finished {
     let script_file = args.words.first().filter(|_| args.eval.is_none());
-    let inputs: Vec<_> = args
-        .policy
-        .inputs()
-        .chain(script_file.map(Path::new))
-        .collect();
-    let accounting = Accounting::open(&args.accounting, &inputs)?;
-    let prepared = args
-        .policy
-        .resolve()
-        .and_then(|policy| Ok((policy, Repetition::open(&args.repetition)?)));
+    let policy = args.policy.resolve();
+    let inputs = args.policy.inputs(policy.as_ref().ok());
+    let mut taken: Vec<_> = inputs.chain(script_file.map(Path::new)).collect();
+    let accounting = Accounting::open(&args.accounting, &taken)?;
+    taken.extend(args.accounting.outputs());
+    let repetition = Repetition::open(&args.repetition, &taken);
+    let prepared = policy.and_then(|policy| Ok((policy, repetition?)));
     let (policy, repetition) = match prepared {
         Ok(prepared) => prepared,
         Err(failure) => {

@@ -40,7 +40,7 @@ impl Suite {
             )));
         }
         let tests = files.iter().map(PathBuf::as_path);
-        let inputs: Vec<_> = args.policy.inputs().chain(tests).collect();
+        let inputs: Vec<_> = args.policy.inputs(Some(&policy)).chain(tests).collect();
         let coverage = args.coverage.as_deref();
         let coverage = coverage.map(|path| Coverage::open(path, &inputs));
         let coverage = coverage.transpose()?;

@@ -337,6 +337,38 @@ fn no_output_takes_the_name_of_a_file_beside_a_database() {
 }
 
 #[test]
+fn no_output_or_recording_takes_a_file_that_the_run_needs() {
+    let scratch = Scratch::new();
+    let policy = "version = 1\n[capabilities]\nkv = { file = 'named' }
+        secrets.hook = { file = 'key' }";
+    scratch.write("p.toml", policy);
+    scratch.write("key", "secret");
+    scratch.write("empty", "");
+    std::os::unix::fs::symlink("real", scratch.path("link")).unwrap();
+    for (flags, file) in [
+        (["--policy", "p.toml"], "named"),
+        (["--policy", "p.toml"], "named-wal"),
+        (["--kv", "empty"], "empty-wal"),
+        (["--kv", "link"], "real-wal"),
+        (["--kv", "new"], "new"),
+    ] {
+        for output in ["--audit", "--report", "--record"] {
+            let ran = scratch.eval(&[&flags[..], &[output, file]].concat(), "return");
+            ran.fails(2, &["a file of its own"]);
+            assert!(!scratch.path(file).exists());
+        }
+    }
+    for flags in [
+        ["--policy", "p.toml", "--report", "key"],
+        ["--record", "both", "--report", "both"],
+    ] {
+        let ran = scratch.eval(&flags, "return");
+        ran.fails(2, &["a file of its own"]);
+    }
+    assert_eq!(scratch.read("key"), "secret");
+}
+
+#[test]
 fn the_audit_spoils_no_project_and_no_protocol() {
     let scratch = Scratch::new();
     scratch.write("config/routes/topics.yaml", "routes: []");
