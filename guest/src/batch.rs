@@ -15,7 +15,7 @@ const SINGLE_WRITES: u32 = 32;
 const BATCH_BYTES: usize = 16 << 10;
 /// About a third of a millisecond.
 const PATIENCE_INSTRUCTIONS: i64 = 100_000;
-const EPIPE: i32 = 32;
+pub const EPIPE: i32 = 32;
 
 /// Whether a script is told that its write has failed. `print` is not.
 #[derive(Clone, Copy, PartialEq)]

@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use wasip2::cli::{stderr, stdin, stdout, terminal_stderr, terminal_stdin, terminal_stdout};
 use wasip2::io::streams::{InputStream, OutputStream, StreamError};
 
-use crate::batch::{self, Writer};
+use crate::batch::{self, EPIPE, Writer};
 use crate::language::withheld;
 use crate::platform::access::Kind;
 use crate::platform::{Failure, IoFailure};
@@ -40,14 +40,19 @@ pub fn forget_handles() {
 }
 
 fn failure(target: &str, error: StreamError) -> Failure {
-    let text = match error {
-        StreamError::Closed => "Broken pipe".into(),
+    let whole = match error {
+        StreamError::Closed => format!("Broken pipe (os error {EPIPE})"),
         StreamError::LastOperationFailed(cause) => cause.to_debug_string(),
     };
+    // A WASI stream's error has no code, except as part of its text.
+    let coded = whole
+        .rsplit_once(" (os error ")
+        .and_then(|(text, code)| Some((text, code.strip_suffix(')')?.parse().ok()?)));
+    let (text, code) = coded.unwrap_or((&whole, 0));
     Failure::Io(IoFailure {
         target: target.into(),
-        code: 0,
-        text,
+        code,
+        text: text.into(),
     })
 }
 

@@ -12,6 +12,8 @@ function tests.a_file_reads_the_same_however_it_was_saved()
     "name;n\ntea;1\ncup;2\n",
     "\t\nname\tn\ntea\t1\ncup\t2\n",
     "sep=|\r\nname|n\r\ntea|1\r\ncup|2\r\n",
+    "SEP=|\nname|n\ntea|1\ncup|2\n",
+    '\u{feff}"sep=|"\r\nname|n\r\ntea|1\r\ncup|2\r\n',
     " name , n \ntea,1\ncup,2\n",
   }) do
     local rows, columns = csv.decode(text)

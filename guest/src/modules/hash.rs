@@ -68,15 +68,11 @@ fn sign(
 
 /// The signature comes from a stranger, so one that is missing or is not hexadecimal is merely wrong.
 fn verify(
-    _: &Lua,
-    (key, message, signature, options): (
-        String,
-        BorrowedBytes,
-        Option<BorrowedBytes>,
-        Option<Table>,
-    ),
+    lua: &Lua,
+    (key, message, signature, options): (String, BorrowedBytes, Value, Option<Table>),
 ) -> mlua::Result<bool> {
     let (digest, is_raw) = signing_options("hash.verify", options.as_ref())?;
+    let signature = lua.coerce_string(signature)?.map(|text| text.as_bytes());
     let signature = signature.as_deref().unwrap_or_default();
     let signature = match is_raw {
         true => signature.into(),

@@ -3,6 +3,7 @@
 use mlua::{BorrowedBytes, FromLua, Table, Value};
 
 use crate::failure::{error, quoted};
+use crate::values::viewed;
 
 pub struct Options<'a> {
     operation: &'static str,
@@ -91,7 +92,7 @@ impl<'a> Options<'a> {
     pub fn text_by_name(&self, key: &str) -> mlua::Result<Vec<(String, String)>> {
         const KIND: &str = "a table of UTF-8 text by name, such as { name = 'value' }";
         let mut entries = Vec::new();
-        if let Some(map) = self.get::<Table>(key, KIND)? {
+        if let Some(map) = self.get(key, KIND)?.map(viewed) {
             for entry in map.pairs::<Value, String>() {
                 let entry = match entry {
                     Ok((Value::String(name), value)) => {

@@ -8,6 +8,7 @@ use super::options::Options;
 use super::{Module, decimal};
 use crate::failure::{error, quoted};
 use crate::stop;
+use crate::values::viewed;
 
 const MAX_URL_BYTES: usize = 64 * 1024;
 /// All but RFC 3986's unreserved characters, which is what request signatures expect.
@@ -90,7 +91,7 @@ fn push_encoded(text: &mut String, bytes: &[u8]) -> mlua::Result<()> {
 }
 
 pub(super) fn encode_query(lua: &Lua, fields: Table) -> mlua::Result<LuaString> {
-    let mut names = Vec::new();
+    let (fields, mut names) = (viewed(fields), Vec::new());
     fields.for_each(|name: Value, _: Value| match name {
         Value::String(name) => {
             names.push(name.as_bytes().to_vec());

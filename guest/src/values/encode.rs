@@ -12,7 +12,7 @@ use serde::ser::{Error, Serialize, SerializeMap, SerializeSeq, Serializer};
 
 use super::decimal::decimal_at;
 use super::key::{Scalar, take_place, under};
-use super::{gaps, module_error_text, push_array_mark};
+use super::{gaps, module_error_text, push_array_mark, view};
 use crate::failure::{error, quoted};
 use crate::stop;
 use crate::vm::{self, vm};
@@ -274,10 +274,20 @@ impl<'a> Slot<'a> {
             None if self.walk.format.is_strict() && self.looks_like_list() => Err(
                 S::Error::custom("a list has other keys too, which would be lost"),
             ),
+            None if unsafe { view::push_viewed(self.state, self.index) } => self.viewed(out),
             None => self.object(out),
         };
         self.walk.ancestors.borrow_mut().pop();
         written
+    }
+
+    /// Writes the table that a view has left on top of the stack.
+    #[cold]
+    fn viewed<S: Serializer>(self, out: S) -> Result<S::Ok, S::Error> {
+        let index = unsafe { ffi::lua_gettop(self.state) };
+        let written = Self { index, ..self }.table(out)?;
+        unsafe { ffi::lua_pop(self.state, 1) };
+        Ok(written)
     }
 
     /// `None` if the table is to be written as a map.

@@ -6,6 +6,7 @@ mod decode;
 mod encode;
 mod gaps;
 mod key;
+mod view;
 
 use std::cell::{Cell, OnceCell};
 use std::ffi::c_int;
@@ -16,6 +17,7 @@ pub use self::decimal::{Amount, install_decimals};
 pub use self::decode::{push_each, push_json};
 pub use self::encode::{Format, encode};
 pub use self::key::take_place;
+pub use self::view::viewed;
 use crate::failure::error;
 
 /// JSON's `null`.

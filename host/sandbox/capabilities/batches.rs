@@ -2,7 +2,6 @@
 
 use super::streams::Stream;
 use crate::sandbox::wit::output;
-use crate::sandbox::wit::types::{Failure, IoFailure};
 use crate::sandbox::{CALL, Fault, Host, Stop};
 
 pub(crate) const MAX_BATCH_BYTES: usize = 16 << 10;
@@ -36,8 +35,6 @@ impl output::Host for Host {
         if gate.meter().output_bytes != counted_before {
             self.last_batch = Some(serial);
         }
-        let target = "stdout".into();
-        written?
-            .map_err(|(code, text)| Fault::Failed(Failure::Io(IoFailure { target, code, text })))
+        written?.map_err(|(code, text)| Fault::system("stdout", code, &text))
     }
 }

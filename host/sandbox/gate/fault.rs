@@ -27,7 +27,15 @@ impl Fault {
     }
 
     pub fn io(target: impl AsRef<Path>, cause: &io::Error) -> Self {
-        let (text, code) = (cause.to_string(), cause.raw_os_error().unwrap_or(0));
+        Self::system(
+            target,
+            cause.raw_os_error().unwrap_or(0),
+            &cause.to_string(),
+        )
+    }
+
+    /// From the code and the text of an [`io::Error`], as a recording keeps them.
+    pub fn system(target: impl AsRef<Path>, code: i32, text: &str) -> Self {
         Self::Failed(Failure::Io(IoFailure {
             target: target.as_ref().to_string_lossy().into(),
             code,

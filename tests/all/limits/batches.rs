@@ -245,6 +245,29 @@ fn a_recording_burns_the_same_fuel_and_replays_the_same_output() {
 }
 
 #[test]
+fn a_standard_stream_fails_with_the_systems_code_and_words() {
+    let scratch = Scratch::new();
+    let write = "local done, text, code repeat done, text, code = io.write('x') until not done";
+    let batched = format!("for i = 1, 50 do print(i) end {write}");
+    let read = "local _, text, code = io.read()";
+    for (code, redirection, wanted) in [
+        (write, "1</dev/null", "Bad file descriptor|9"),
+        (&batched, "1</dev/null", "Bad file descriptor|9"),
+        (write, "| true", "Broken pipe|32"),
+        (&batched, "| true", "Broken pipe|32"),
+        (read, "<.", "Is a directory|21"),
+    ] {
+        let code = format!("{code} io.stderr:write(text, '|', code)");
+        let line = format!("\"$0\" run --policy trusted --timeout 5m -e \"$1\" {redirection}");
+        let mut command = std::process::Command::new("sh");
+        command
+            .args(["-c", &line, crate::support::BINARY, &code])
+            .current_dir(&scratch.root);
+        assert_eq!(finish(&mut command, b"").stderr, wanted, "{code}");
+    }
+}
+
+#[test]
 fn a_script_learns_that_its_reader_has_gone() {
     let scratch = Scratch::new();
     let code = "for i = 1, 1e9 do assert(io.write(i, '\\n')) end";

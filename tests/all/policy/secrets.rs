@@ -22,6 +22,7 @@ fn a_script_signs_and_verifies_with_a_key_that_it_cannot_read() {
         "local m, s = '{MESSAGE}', '{SIGNATURE}'
          print(hash.sign('hook', m), hash.verify('hook', m, s:upper()), hash.verify('hook', m, hash.unhex(s), {{ raw = true }}))
          print(hash.verify('hook', m .. '!', s), hash.verify('hook', m, s:sub(1, 62)), hash.verify('hook', m, 'zz'), hash.verify('hook', m, nil))
+         for _, other in ipairs{{ airsstack.json.null, false, {{}}, 12 }} do assert(hash.verify('hook', m, other) == false) end
          for _, name in ipairs{{ 'sha1', 'sha512' }} do
            assert(hash.sign('hook', m, {{ algorithm = name }}) == hash['hmac_' .. name]('Jefe', m))
          end"

@@ -8,6 +8,7 @@ use crate::failure::error;
 use crate::modules::decimal;
 use crate::modules::options::Options;
 use crate::stop;
+use crate::values::viewed;
 
 const KNOWN: [&str; 4] = ["columns", "formulas", "header", "separator"];
 
@@ -55,7 +56,7 @@ fn fault(row: usize, cause: impl std::fmt::Display) -> mlua::Error {
 
 fn row_at(rows: &Table, number: usize) -> mlua::Result<Table> {
     match rows.raw_get(number)? {
-        Value::Table(row) => Ok(row),
+        Value::Table(row) => Ok(viewed(row)),
         other => Err(fault(
             number,
             format_args!("a {} value is not a row", other.type_name()),

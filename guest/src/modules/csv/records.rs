@@ -177,13 +177,14 @@ impl Records {
             }
             _ => {}
         }
-        match *self.rest() {
-            [b's', b'e', b'p', b'=', separator, b'\r' | b'\n', ..] if can_separate(separator) => {
-                self.at += 5;
-                Ok(Some(separator))
-            }
-            _ => Ok(None),
-        }
+        let (length, word, separator) = match *self.rest() {
+            [s, e, p, b'=', separator, b'\r' | b'\n', ..] => (5, [s, e, p], separator),
+            [b'"', s, e, p, b'=', separator, b'"', b'\r' | b'\n', ..] => (7, [s, e, p], separator),
+            _ => return Ok(None),
+        };
+        let is_named = word.eq_ignore_ascii_case(b"sep") && can_separate(separator);
+        self.at += if is_named { length } else { 0 };
+        Ok(is_named.then_some(separator))
     }
 
     /// Passes over the first `count` lines, whatever quotes they have.
