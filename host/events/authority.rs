@@ -91,7 +91,10 @@ fn beneath(own: Policy, worker: &Policy) -> Result<Policy> {
         return Ok(policy);
     }
     let excesses: Vec<_> = excesses.iter().map(ToString::to_string).collect();
-    let message = format!("it exceeds the worker's policy: {}", excesses.join("; "));
+    let mut message = format!("it exceeds the worker's policy: {}", excesses.join("; "));
+    if policy.grants().kv().is_some() && worker.grants().kv().is_none() {
+        message += "; the worker has no key-value store, which `--kv` or its policy would give it";
+    }
     Err(ErrorKind::PermissionDenied.because(message))
 }
 

@@ -7,6 +7,7 @@ local error, next, pairs, rawget, setmetatable, tostring, type =
 local compile, protect, protect_with = load, pcall, xpcall
 local gsub, huge, number_type, globals = string.gsub, math.huge, math.type, _G
 local host, tools, events = airsstack.host, airsstack.tools, airsstack.ctx
+local array, encode, NULL = airsstack.json.array, airsstack.json.encode, airsstack.json.null
 
 local MAX_NESTING = 64
 local MAX_DELAY = 366 * 86400
@@ -38,6 +39,7 @@ end
 local function read_only(fields)
   return setmetatable({}, {
     __index = fields,
+    [NULL] = fields, -- where the encoders look for what a view stands for
     __newindex = refuse_assignment,
     __metatable = false,
     __len = function() return #fields end,
@@ -45,6 +47,11 @@ local function read_only(fields)
       return function(_, key) return next(fields, key) end, view, nil
     end,
   })
+end
+
+local function json_of(value)
+  local ok, text = protect(encode, value)
+  return ok and text
 end
 
 -- A copy that has one meaning in JSON.
@@ -66,12 +73,12 @@ local function plain(value, depth)
     end
     if names > 0 and items > 0 then error("the input has a mixed table", 0) end
     if last ~= items then error("the input has a sparse table", 0) end
-    return copy
+    return names + items == 0 and json_of(value) == "[]" and array(copy) or copy
   elseif kind == "number" then
     if value ~= value or value == huge or value == -huge then
       error("the input has a number that is not finite", 0)
     end
-  elseif kind ~= "nil" and kind ~= "string" and kind ~= "boolean" then
+  elseif kind ~= "nil" and kind ~= "string" and kind ~= "boolean" and not json_of(value) then
     error("the input has a " .. kind, 0)
   end
   return value

@@ -102,7 +102,7 @@ fn an_agents_policy_narrows_the_workers_and_cannot_widen_it() {
     rig.agent_with("narrow", &handler("#('x'):rep(9 << 20)"), WITH_POLICY);
     assert_holds(&outcomes(&rig, &flags)[1], "memory");
     rig.events(&["run", "/a"])
-        .fails(1, &["counter/agent.yaml: policy", "exceeds", "kv"]);
+        .fails(1, &["counter/agent.yaml: policy", "exceeds", "`--kv`"]);
     let wider = "version = 1\n[capabilities]\nenv.read = ['HOME']";
     rig.files.write("config/agents/narrow/own.toml", wider);
     rig.events(&[&["run", "/a"], &flags[..]].concat())

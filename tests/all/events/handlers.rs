@@ -373,6 +373,34 @@ fn a_tool_gets_canonical_json_and_a_numbered_request() {
 }
 
 #[test]
+fn a_tool_gets_nulls_empty_lists_and_decimals() {
+    let echoed = note(
+        r#"local input = airsstack.json.decode '{"a":null,"b":[],"c":{},"d":[null,1]}'
+           input.e = airsstack.decimal.new '1.50'
+           return { note = airsstack.json.decode(ctx.tools.call('runtime.echo', input).output).echo }"#,
+    );
+    assert_eq!(
+        echoed,
+        r#"{"a":null,"b":[],"c":{},"d":[null,1],"e":"1.50"}"#
+    );
+}
+
+#[test]
+fn a_read_only_table_is_encoded_with_its_fields() {
+    let said = note(
+        "local json, copy = airsstack.json, {}
+         for key, value in pairs(event) do copy[key] = value end
+         for _, encode in ipairs { json.encode, airsstack.yaml.encode, airsstack.toml.encode, airsstack.url.encode_query } do
+           assert(encode(event) == encode(copy), encode(event))
+         end
+         assert(airsstack.csv.encode { event } == airsstack.csv.encode { copy })
+         local both = json.decode(json.encode({ event, ctx.audit, 7 }, { strict = true }))
+         return { note = both[1].event_id .. json.encode(both[2]) .. both[3] }",
+    );
+    assert_eq!(said, "evt[]7");
+}
+
+#[test]
 fn a_bad_tool_call_raises_an_error_that_can_be_caught() {
     for (arguments, words) in [
         ("'runtime.echo', { 1, a = 2 }", "mixed"),
@@ -380,6 +408,10 @@ fn a_bad_tool_call_raises_an_error_that_can_be_caught() {
         ("'runtime.echo', { 0 / 0 }", "not finite"),
         ("'runtime.echo', -math.huge", "not finite"),
         ("'runtime.echo', print", "function"),
+        (
+            "'runtime.echo', select(2, pcall(airsstack.json.decode, ''))",
+            "userdata",
+        ),
         ("'runtime.echo', cycle", "holds itself"),
         ("'runtime.echo', ('x'):rep(3e5)", "256 KiB"),
         ("'a..b'", "invalid capability name"),
