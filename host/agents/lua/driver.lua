@@ -7,7 +7,7 @@ local concat, utf8_len, tointeger = table.concat, utf8.len, math.tointeger
 local fs, native_json, host = airsstack.fs, airsstack.json, airsstack.ghost
 local decode_yaml, normalize = airsstack.yaml.decode, airsstack.path.normalize
 local MAX_BATCHED_CALLS = 64
-local NULL = native_json.null
+local array, to_json, NULL = native_json.array, native_json.encode, native_json.null
 
 package.path = ""
 local load_module = require
@@ -45,7 +45,8 @@ local function plain(value, ancestors)
   elseif kind == "boolean" or (kind == "number" and value - value == 0) then
     return value
   elseif kind ~= "table" then
-    return NULL
+    -- Of the rest, JSON has a form only for a decimal.
+    return kind == "userdata" and pcall(to_json, value) and value or NULL
   end
   ancestors = ancestors or {}
   if ancestors[value] then
@@ -62,7 +63,7 @@ local function plain(value, ancestors)
     end
   end
   ancestors[value] = nil
-  return copy
+  return next(value) == nil and to_json(value) == "[]" and array(copy) or copy
 end
 
 local function without_nulls(value)
@@ -147,7 +148,7 @@ local function checked(name, ok, result)
 end
 
 local function encode(value)
-  return native_json.encode(plain(value))
+  return to_json(plain(value))
 end
 
 json = {
@@ -193,11 +194,12 @@ local function read_skill(name)
   expect_string(name)
   local lower, upper = "skills/" .. name .. "/skill.md", "skills/" .. name .. "/SKILL.md"
   local text = read_inside(place.workspace, not exists(lower) and exists(upper) and upper or lower)
-  if not text:find("^%-%-%-[ \t\r]*\n") then
+  local start = text:match("^%s*()%-%-%-[ \t\r]*\n")
+  if not start then
     return text
   end
-  local first, last = (text .. "\n"):find("\n%-%-%-[ \t\r]*\n[\r\n]*")
-  return last and text:sub(last + 1) or text, first and text:sub(1, first)
+  local first, last = (text .. "\n"):find("\n%-%-%-[ \t\r]*\n[\r\n]*", start)
+  return last and text:sub(last + 1) or text, first and text:sub(start, first)
 end
 
 function read_file(path)

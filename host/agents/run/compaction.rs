@@ -12,7 +12,7 @@ use crate::agents::{
 
 pub const BYTES_PER_TOKEN: usize = 4;
 const DEFAULT_KEEP_WINDOW: usize = 6;
-/// The first user message is the task. Up to this size, it stays word for word.
+/// Up to this size, the first prompt and the latest stay word for word.
 const MAX_TASK_BYTES: usize = 4000;
 /// How much of one result or call the writer of a summary sees.
 const MAX_SUMMARIZED_BYTES: usize = 4000;
@@ -65,13 +65,21 @@ fn is_summary(message: &Message) -> bool {
     message.content.starts_with(SUMMARY)
 }
 
-/// The place of the task, if it is to stay. A `build` may put calls and results before it.
-fn task_in(messages: &[Message]) -> Option<usize> {
+/// The places of the first prompt and of the latest, where they are among the `old` and are to stay.
+///
+/// A `build` may put calls and results before the first.
+fn tasks_in(messages: &[Message], old: usize) -> [Option<usize>; 2] {
     let is_said = |message: &Message| {
         message.role == Role::User && message.tool_results.is_empty() && !message.content.is_empty()
     };
-    let at = messages.iter().position(is_said)?;
-    (messages[at].content.len() <= MAX_TASK_BYTES && !is_summary(&messages[at])).then_some(at)
+    let is_prompt = |message: &Message| !is_summary(message) && message.content != NO_SUMMARY;
+    let first = messages.iter().position(is_said);
+    let latest = (messages.iter()).rposition(|message| is_said(message) && is_prompt(message));
+    [first, latest.filter(|_| latest != first)].map(|place| {
+        let stays =
+            |message: &Message| message.content.len() <= MAX_TASK_BYTES && is_prompt(message);
+        place.filter(|&at| at < old && stays(&messages[at]))
+    })
 }
 
 fn transcript(messages: &[&Message]) -> String {
@@ -109,26 +117,29 @@ impl Compactor<'_> {
     /// Masks old tool results and, if that is not enough, has the model sum up the old messages.
     pub async fn shorten(&self, messages: &[Message], goal: Goal) -> Result<Vec<Message>> {
         let (mut old, recent) = self.split(messages, goal);
-        let task = task_in(&old);
-        let is_new = |(at, message)| Some(at) != task && !is_summary(message);
+        let tasks = tasks_in(messages, old.len());
+        let is_new = |(at, message)| !tasks.contains(&Some(at)) && !is_summary(message);
         if size(&old) + size(&recent) > goal.enough && old.iter().enumerate().any(is_new) {
             // An earlier compaction may have masked what the summary should tell.
             let text = transcript(&originals(messages, self.stored)[..old.len()]);
             let summary = self.summarize(&text, goal.piece).await?;
-            old = Vec::from_iter(task.map(|at| old[at].clone()));
-            old.push(Message::new(Role::User, format!("{SUMMARY}{summary}")));
+            let summary = Message::new(Role::User, format!("{SUMMARY}{summary}"));
+            let [first, latest] = tasks.map(|task| task.map(|at| old[at].clone()));
+            old = first.into_iter().chain([summary]).chain(latest).collect();
         }
         old.extend(recent);
         Ok(old)
     }
 
-    /// For when no summary can be had: keeps the task, any earlier summary and the recent messages.
+    /// For when no summary can be had: keeps the tasks, any earlier summary and the recent messages.
     pub fn leave_out(&self, messages: &[Message], goal: Goal) -> Vec<Message> {
         let (old, recent) = self.split(messages, goal);
-        let mut kept = Vec::from_iter(task_in(&old).map(|at| old[at].clone()));
+        let tasks = tasks_in(messages, old.len());
+        let [first, latest] = tasks.map(|task| task.map(|at| old[at].clone()));
+        let mut kept = Vec::from_iter(first);
         kept.extend(old.into_iter().filter(is_summary));
         kept.push(Message::new(Role::User, NO_SUMMARY));
-        kept.extend(recent);
+        kept.extend(latest.into_iter().chain(recent));
         kept
     }
 

@@ -18,6 +18,7 @@ pub(super) struct Document<'a> {
 impl<'a> Document<'a> {
     pub fn split(text: &'a str) -> Self {
         let fenced = |(fence, format): (&str, &'static str)| {
+            let text = text.trim_start();
             let mut lines = text.split_inclusive('\n');
             let start = lines.next().filter(|line| line.trim_end() == fence)?.len();
             let mut end = start;

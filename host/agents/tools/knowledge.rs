@@ -90,7 +90,8 @@ impl Search {
         let fields = document.fields(gated).await.unwrap_or_default();
         let field = |name: &str| fields.get(name).and_then(Value::as_str);
         let wanted = self.archetype.as_deref().filter(|kind| !kind.is_empty());
-        if wanted.is_some() && field("archetype") != wanted {
+        let [wanted, found] = [wanted, field("archetype")].map(|kind| kind.map(str::to_lowercase));
+        if wanted.is_some() && found != wanted {
             return None;
         }
         let title = field("title").or(document.heading());

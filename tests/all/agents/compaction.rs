@@ -215,6 +215,20 @@ async fn the_task_stays_when_calls_come_before_it() {
 }
 
 #[tokio::test]
+async fn the_prompt_of_a_resumed_run_stays_beside_the_first() {
+    let fixture = Fixture::with("compaction = { keep_window = 2 }");
+    let id = fixture.run([says("end")]).await.unwrap().session_id;
+    fixture.shared().replies = [ping(), ping().with_tokens(950, 1000), says("the gist")].into();
+    let host = fixture.host();
+    host.resume(ResumeRequest::new(&id, "more")).await.unwrap();
+    let kept = ["User: go", SUMMARY, "User: more"];
+    assert_eq!(
+        fixture.last_request(),
+        [&kept[..], &["Assistant: ", "User: pong"]].concat()
+    );
+}
+
+#[tokio::test]
 async fn a_threshold_that_is_no_fraction_counts_as_the_default() {
     for threshold in [0, -1, 80] {
         for (tokens, is_summed_up) in [(500, false), (950, true)] {

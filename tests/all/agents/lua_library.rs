@@ -196,6 +196,10 @@ async fn json_follows_the_agents_rules() {
             r#"{"a":null,"b":null,"c":null,"d":{},"e":[1,2.5]}"#,
         ),
         (
+            "json.encode({ airsstack.decimal.new '1.50', airsstack.json.decode '[[],{},null]' })",
+            r#"["1.50",[[],{},null]]"#,
+        ),
+        (
             "json.encode(json.decode('{\"gone\":null,\"n\":9007199254740993}'))",
             r#"{"n":9007199254740993}"#,
         ),
@@ -245,7 +249,7 @@ async fn read_file_and_load_skill_stay_in_the_workspace_whatever_is_granted() {
     outside.write("skill.md", "secret");
     fixture.scratch.write(
         "skills/closed/skill.md",
-        "---\nname: x\n---\n\n\nbody\n---\n",
+        "\n---\nname: x\n---\n\n\nbody\n---\n",
     );
     fixture
         .scratch

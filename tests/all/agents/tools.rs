@@ -212,7 +212,7 @@ async fn knowledge_search_ranks_and_narrows_the_workspaces_markdown() {
     for (path, text) in [
         (
             "notes/tea/green.md",
-            "\u{feff}---\r\ntitle: Brewing green tea\r\narchetype: analysis\r\n---\r\nUse cool water.",
+            "\u{feff}\r\n---\r\ntitle: Brewing green tea\r\narchetype: analysis\r\n---\r\nUse cool water.",
         ),
         (
             "diary/monday.MD",
@@ -236,7 +236,7 @@ async fn knowledge_search_ranks_and_narrows_the_workspaces_markdown() {
     for (name, value) in [
         ("categories", json!(["notes"])),
         ("topic", json!("tea")),
-        ("archetype", json!("analysis")),
+        ("archetype", json!("Analysis")),
         ("limit", json!(1)),
     ] {
         assert_eq!(
