@@ -79,6 +79,10 @@ fn a_difference_says_where_it_is() {
             ),
             ("local t = {} t[1] = t test.equal(t, 1)", "expected 1, got { { { { ... } } } }"),
             ("test.not_equal({ 1 }, { 1 })", "expected anything but { 1 }"),
+            (
+                "test.near(airsstack.decimal.new '1.5', 1.5, 0) test.near(airsstack.decimal.new '2.5', 1, 1)",
+                "expected 1 to within 1, got 2.5",
+            ),
             ("test.near(0/0, 1, 9)", "expected 1 to within 9, got nan"),
         ],
     );
@@ -302,6 +306,14 @@ fn http_is_answered_from_the_routes() {
             (
                 &format!("{request} test.http {{}} request {{ url = 'https://a.test/' }}"),
                 "test.http has no answer for GET https://a.test/",
+            ),
+            (
+                &format!("{request} test.http {{ ['get u'] = {{}} }} request {{ url = 'u' }}"),
+                "test.http has no answer for GET u; it has answers for get u",
+            ),
+            (
+                &format!("{request} test.http {{ u = {{}} }} request {{ url = 'u', body = {{}} }}"),
+                "`body` of a request must be a string",
             ),
             (
                 &format!("{request} test.http {{ u = {{ code = 500 }} }} request {{ url = 'u' }}"),

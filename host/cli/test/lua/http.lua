@@ -5,6 +5,8 @@ local slots = require("airsstack.test.slots")
 
 local http, json, url, fs = airsstack.http, airsstack.json, airsstack.url, airsstack.fs
 local REQUEST_FIELDS = "method url query headers body json timeout redirects save"
+local TYPES = { method = "string", query = "table", headers = "table", timeout = "number", redirects = "boolean",
+  save = "string", body = "string" }
 local ANSWER_FIELDS = "status headers body json error"
 
 slots.prepare(http, "request")
@@ -28,6 +30,9 @@ local function check_fields(fields, known, what)
     if not (show.is_name(name) and (" " .. known .. " "):find(" " .. name .. " ", 1, true)) then
       error(("%s has no field %s; it has %s"):format(what, show.value(name), (known:gsub(" ", ", "))))
     end
+    local wanted, found = TYPES[name], type(fields[name])
+    local converts = wanted == "string" and found == "number" or wanted == "number" and tonumber(fields[name])
+    if wanted and found ~= wanted and not converts then error(("`%s` of %s must be a %s"):format(name, what, wanted)) end
   end
 end
 
@@ -70,7 +75,13 @@ local function find_answer(routes, request)
   local answer = type(routes) == "function" and routes
     or routes[method .. whole] or routes[whole] or routes[method .. bare] or routes[bare]
   if type(answer) == "function" then answer = answer(request) end
-  if answer == nil then error("test.http has no answer for " .. method .. whole) end
+  if answer == nil then
+    local keys = {}
+    for key in pairs(type(routes) == "table" and routes or {}) do keys[#keys + 1] = tostring(key) end
+    table.sort(keys)
+    local hint = keys[1] and "; it has answers for " .. table.concat(keys, ", ") or ""
+    error("test.http has no answer for " .. method .. whole .. hint)
+  end
   check_fields(answer, ANSWER_FIELDS, "an answer")
   return answer
 end
