@@ -13,7 +13,10 @@ pub fn mend(fields: &mut JsonObject, schema: &JsonObject) {
 
 fn mend_fields(fields: &mut JsonObject, schemas: &[&Value], root: &Value) {
     for (name, value) in fields {
-        let own = schemas.iter().map(|schema| &schema["properties"][name]);
+        let own = schemas.iter().map(|schema| {
+            let named = schema["properties"].get(name);
+            named.unwrap_or(&schema["additionalProperties"])
+        });
         mend_value(value, &choices(own.collect(), root), root);
     }
 }
@@ -27,9 +30,15 @@ fn mend_value(value: &mut Value, schemas: &[&Value], root: &Value) {
         Value::Object(fields) if !fields.is_empty() => mend_fields(fields, schemas, root),
         Value::Object(_) if allows("array") && !allows("object") => *value = json!([]),
         Value::Array(items) => {
-            let own = choices(schemas.iter().map(|list| &list["items"]).collect(), root);
-            for item in items {
-                mend_value(item, &own, root);
+            for (at, item) in items.iter_mut().enumerate() {
+                let own = schemas.iter().map(|list| {
+                    // Older drafts list a tuple's schemas under `items`.
+                    let placed = list["prefixItems"].get(at).or(list["items"].get(at));
+                    placed.unwrap_or(&list["items"])
+                });
+                if item.is_object() || item.is_array() {
+                    mend_value(item, &choices(own.collect(), root), root);
+                }
             }
         }
         _ => {}
@@ -60,6 +69,23 @@ fn listed(list: &Value) -> impl Iterator<Item = &Value> {
 #[cfg(test)]
 mod tests {
     use serde_json::json;
+
+    #[test]
+    fn a_list_is_found_in_a_map_and_in_a_tuple() {
+        let (list, object) = (json!({ "type": "array" }), json!({ "type": "object" }));
+        let schema = json!({ "properties": {
+            "map": { "properties": { "own": object }, "additionalProperties": list },
+            "tuple": { "prefixItems": [list, object], "items": list },
+            "old": { "items": [object, list] },
+        } });
+        let mut value =
+            json!({ "map": { "own": {}, "k": {} }, "tuple": [{}, {}, {}], "old": [{}, {}] });
+        super::mend(value.as_object_mut().unwrap(), schema.as_object().unwrap());
+        assert_eq!(
+            value,
+            json!({ "map": { "own": {}, "k": [] }, "tuple": [[], {}, []], "old": [{}, []] })
+        );
+    }
 
     #[test]
     fn a_list_is_found_behind_references_choices_and_items() {

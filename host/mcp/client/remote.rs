@@ -151,18 +151,14 @@ fn value_of(result: CallToolResult) -> Result<Value, String> {
     if texts.len() < result.content.len() {
         return Ok(json!(result.content));
     }
-    let table = |text: &str| {
-        let decoded = serde_json::from_str(text).ok();
-        decoded.filter(|value: &Value| value.is_object() || value.is_array())
+    let decoded = |text: &&str| match serde_json::from_str(text) {
+        Ok(table @ (Value::Object(_) | Value::Array(_))) => table,
+        _ => Value::from(*text),
     };
-    // The official SDKs send a list as one block for each item.
-    let items = || {
-        texts
-            .iter()
-            .map(|text| table(text))
-            .collect::<Option<Value>>()
-    };
-    let text = texts.join("\n");
-    let decoded = table(&text).or_else(|| items().filter(|_| texts.len() > 1));
-    Ok(decoded.unwrap_or_else(|| text.into()))
+    Ok(match texts[..] {
+        [] => "".into(),
+        [text] => decoded(&text),
+        // The official SDKs send a list as one block for each item.
+        _ => texts.iter().map(decoded).collect(),
+    })
 }

@@ -38,11 +38,13 @@ fn an_answer_becomes_the_value_that_it_holds() {
 }
 
 #[test]
-fn blocks_of_json_become_a_list_and_a_vast_integer_a_float() {
-    let code = "local items = mock.items() print(#items, items[1].id, items[2].id)";
+fn several_texts_become_a_list_and_a_vast_integer_a_float() {
+    let code = r#"local items = mock.items{texts = {'{"id":1}', '{"id":12345678901234567890}'}}
+        print(#items, items[1].id, items[2].id)
+        print(json.encode(mock.items{texts = {'Found', '{"a":1}', '[1,', '2]'}}))"#;
     assert_eq!(
         printed(&with_mock(), &[], code),
-        "2\t1\t1.2345678901235e+19\n"
+        "2\t1\t1.2345678901235e+19\n[\"Found\",{\"a\":1},\"[1,\",\"2]\"]\n"
     );
 }
 

@@ -9,7 +9,11 @@ local tools = {
   echo = function(given) return { content = json.array(), structuredContent = given } end,
   ["say-it"] = function(given) return text(given.text) end,
   picture = function() return { content = { { type = "image", data = "AA==", mimeType = "image/png" } } } end,
-  items = function() return { content = { text('{"id":1}').content[1], text('{"id":12345678901234567890}').content[1] } } end,
+  items = function(given)
+    local blocks = {}
+    for at, item in ipairs(given.texts) do blocks[at] = text(item).content[1] end
+    return { content = blocks }
+  end,
   fail = function() return text("out of stock", true) end,
   large = function(given) return text(("x"):rep(given.bytes)) end,
   variable = function(given) return text(("it is " .. tostring(os.getenv(given.name))), given.fail) end,
