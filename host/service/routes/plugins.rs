@@ -101,6 +101,8 @@ async fn put(context: Context, request: PutRequest) -> Result<Json<Switched>, Re
         item: name,
         ..
     } = context;
+    // Loading runs the plugin, which could change things before it was refused.
+    state.store.check_room(key.clone(), plugins).await?;
     let shared = Arc::clone(&state);
     let commit = move |key, source| async move {
         let added = shared.store.add_version(key, source, plugins, versions);

@@ -113,7 +113,24 @@ fn encode(source: &Source) -> Result<Vec<u8>, Fault> {
     serde_json::to_vec(&source.files).map_err(Fault::unavailable)
 }
 
+/// A plugin that is there already always has room.
+fn check_room(sql: &mut dyn Sql, key: &PluginKey, most_plugins: u64) -> Result<(), Fault> {
+    let find = "SELECT version FROM airsl_plugins WHERE tenant = ?1 AND name = ?2";
+    let is_new = sql.row(find, values![&key.tenant, &key.name])?.is_none();
+    let count = "SELECT count(*) FROM airsl_plugins WHERE tenant = ?1";
+    match is_new && sql.number(count, values![&key.tenant])? >= Some(most_plugins) {
+        true => Err(Fault::TooManyPlugins(most_plugins)),
+        false => Ok(()),
+    }
+}
+
 impl Store {
+    /// Fails as [`add_version`](Self::add_version) would now, if the tenant has too many plugins.
+    pub async fn check_room(&self, key: PluginKey, most_plugins: u64) -> Result<(), Fault> {
+        self.read(move |sql| check_room(sql, &key, most_plugins))
+            .await
+    }
+
     /// Adds a version and switches to it.
     ///
     /// `kept_versions` stay: this one, then the one that it replaces, then the newest.
@@ -132,10 +149,7 @@ impl Store {
                  ORDER BY version DESC LIMIT 1",
                 values![tenant, name],
             )?;
-            let count = "SELECT count(*) FROM airsl_plugins WHERE tenant = ?1";
-            if latest.is_none() && sql.number(count, values![tenant])? >= Some(most_plugins) {
-                return Err(Fault::TooManyPlugins(most_plugins));
-            }
+            check_room(sql, &key, most_plugins)?;
             let version = latest.unwrap_or(0) + 1;
             let serving = "SELECT version FROM airsl_plugins WHERE tenant = ?1 AND name = ?2";
             let replaced = sql.number(serving, values![tenant, name])?.unwrap_or(0);

@@ -84,7 +84,7 @@ fn quotas_bound_what_a_tenant_stores(rig: Rig) {
     acme.store("p", &" ".repeat(1024 - "main.lua".len())).ok();
     acme.store("p", &" ".repeat(1025 - "main.lua".len()))
         .fails(413, "too_large");
-    acme.store("q", "").fails(403, "quota");
+    acme.store("q", "error('it was run')").fails(403, "quota");
     acme.store("p", "").ok();
     acme.store("p", "").ok();
     acme.get("/plugins/p?version=2").ok();
