@@ -304,6 +304,15 @@ test("an absent payload is an empty table, and a null is json.null", async () =>
   }
 });
 
+test("a property that is undefined is left out", async () => {
+  const source = "function show(value) return airsstack.json.encode(value) end airsstack.ext.on('e', show)";
+  const plugin = await Plugin.create({ source, events: ["e"], keepNulls: true });
+  const order = { coupon: undefined, items: [undefined, { note: undefined }, new Map([["note", undefined]])], paid: null };
+  for (const run of [plugin.dispatch("e", order), plugin.call("show", order)]) {
+    assert.deepEqual(JSON.parse(await valueOf(run)), { items: [null, {}, {}], paid: null });
+  }
+});
+
 test("a later result with no JavaScript form fails only values", async () => {
   const engine = await Engine.create();
   for (const n of [2, 20, 70_000]) {

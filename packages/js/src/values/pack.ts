@@ -44,7 +44,9 @@ class Packer {
     for (let index = 0; index < items.length; index++) this.#item(index + 1, items[index]);
   }
 
-  #map(entries: [unknown, unknown][]): void {
+  /** Leaves out what is `undefined`, as JSON does. It could arrive as `json.null`, which is true. */
+  #map(all: [unknown, unknown][]): void {
+    const entries = all.filter(([, item]) => item !== undefined);
     this.#header(MAP, entries.length);
     for (const [key, item] of entries) {
       this.value(key);
