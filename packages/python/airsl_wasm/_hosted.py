@@ -170,7 +170,8 @@ class Hosted(Generic[Answer]):
 
         def commit(frame: Frame) -> None:
             if frame[0]["type"] == "done":
-                life.opening = None
+                if life.opening == request:
+                    life.opening = None
                 # The worker has switched, even if the caller has stopped waiting.
                 if "error" not in frame[0]:
                     life.worker, self._settings = worker, settings

@@ -3,10 +3,12 @@
 import asyncio
 import contextvars
 import inspect
+import os
 import weakref
 from collections import deque
 from collections.abc import Awaitable, Coroutine, Generator
 from contextlib import suppress
+from itertools import takewhile
 from typing import Any, Self, Unpack
 
 from ._hosted import Hosted, Lifetime, plugin_code
@@ -16,8 +18,38 @@ from ._worker import Frame, Message, UnsentError, Worker, current_worker, new_id
 from .host_call import answering
 from .report import EngineRun, conclude
 
+_POLL_SECONDS = 0.005
+
 _observing: set[asyncio.Task[None]] = set()
 """A loop holds its tasks weakly, and these can outlive a call that was cancelled."""
+
+
+class _Place:
+    """A place in the line to open something. Threads share the line, and only its head may open."""
+
+    def __init__(self, line: list["_Place"]) -> None:
+        self._line = line
+        self._loop = asyncio.get_running_loop()
+        self._process = os.getpid()
+
+    def __enter__(self) -> Self:
+        self._line.append(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._line.remove(self)
+
+    def is_first(self) -> bool:
+        """A loop that has stopped, or that a fork left behind, loses its places.
+
+        Neither gives notice, which is why those who wait must poll.
+        """
+        ahead = takewhile(lambda one: one is not self, self._line.copy())
+        return not any(one._process == os.getpid() and one._loop.is_running() for one in ahead)
+
+    async def come_first(self) -> None:
+        while not self.is_first():
+            await asyncio.sleep(_POLL_SECONDS)
 
 
 class _Awaited(Hosted[Coroutine[Any, Any, EngineRun]]):
@@ -27,6 +59,7 @@ class _Awaited(Hosted[Coroutine[Any, Any, EngineRun]]):
         self._turns = weakref.WeakValueDictionary()
         self._queued: deque[None] = deque()
         """An item for each call that waits for an opening. A later call must not overtake them."""
+        self._openers: list[_Place] = []
 
     async def close(self) -> None:
         """Stops its calls, and lets go of its memory and open files. A later call starts afresh."""
@@ -43,7 +76,7 @@ class _Awaited(Hosted[Coroutine[Any, Any, EngineRun]]):
         await self.close()
 
     def _turn(self) -> asyncio.Lock:
-        """Held while it is opened. Each event loop needs its own."""
+        """Keeps one event loop's calls in order while they wait for an opening."""
         self._check_not_own_load()
         return self._turns.setdefault(asyncio.get_running_loop(), asyncio.Lock())
 
@@ -56,11 +89,14 @@ class _Awaited(Hosted[Coroutine[Any, Any, EngineRun]]):
     async def _ready(self) -> Worker:
         life = self._life
         async with self._turn():
-            self._check_not_closed(life)
-            while (worker := life.worker) is None or worker.ended:
-                await self._open(self._settings)
-                self._check_not_closed(life)
-        return worker
+            with _Place(self._openers) as place:
+                while True:
+                    # Asked first, so that an opening cannot end unseen between the two checks.
+                    is_first = place.is_first()
+                    self._check_not_closed(life)
+                    if (worker := life.worker) is not None and not worker.ended:
+                        return worker
+                    await (self._open(self._settings) if is_first else asyncio.sleep(_POLL_SECONDS))
 
     async def _perform(self, message: Message, value: bytes) -> EngineRun:
         must_queue = self._queued and message["type"] != "save"
@@ -206,13 +242,25 @@ class AsyncPlugin(_Awaited):
         super().__init__(policy, options)
         self._settings["plugin"] = plugin_code(source, extension, name, lifetime)
 
+    async def __aenter__(self) -> Self:
+        await self._ready()
+        if self.loaded is None:
+            # The task that loaded it has yet to set that.
+            with _Place(self._openers) as place:
+                await place.come_first()
+        return self
+
     async def reload(self, source: str | bytes | None = None) -> EngineRun:
         """Reads the policy again, loads `source` or else the same code, and switches to it.
 
         If that fails, the old version keeps serving. Calls under way finish on the old one.
         """
         life = self._life
+        # Earlier calls start first, but later ones must not wait for the reload.
         async with self._turn():
+            pass
+        with _Place(self._openers) as place:
+            await place.come_first()
             self._check_not_closed(life)
             return await self._open(self._reloading(source))
 

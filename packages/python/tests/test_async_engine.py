@@ -1,6 +1,7 @@
 """`AsyncEngine` and `AsyncPlugin`."""
 
 import asyncio
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
@@ -11,6 +12,7 @@ from airsl_wasm import (
     AsyncEngine,
     AsyncPlugin,
     LimitError,
+    LuaError,
     LuaRuntimeError,
     PolicyError,
     charge,
@@ -257,3 +259,106 @@ def test_a_call_does_not_overtake_one_that_waits_for_the_opening():
         await first
 
     asyncio.run(main())
+
+
+def test_calls_do_not_wait_for_a_reload_that_began_during_the_first_load():
+    async def main():
+        served = asyncio.Event()
+        source = "n = 0; function count() n = n + 1; return n end"
+        plugin = AsyncPlugin(source, functions={"host.wait": served.wait})
+        first, reload, second, last_reload = map(
+            asyncio.create_task,
+            (
+                plugin.call("count"),
+                plugin.reload("airsstack.host.wait(); n = 10"),
+                plugin.call("count"),
+                plugin.reload("n = 20"),
+            ),
+        )
+        runs = [await first, await plugin.call("count"), await second]
+        assert [run.value for run in runs] == [1, 3, 2]
+        served.set()
+        await asyncio.gather(reload, last_reload)
+        assert (await plugin.eval("return n")).value == 20
+
+    asyncio.run(main())
+
+
+class HeldLoad:
+    """A plugin whose first load waits, on a thread of its own, until it is released."""
+
+    def __init__(self, pool):
+        self.loads = 0
+        self.plugin = AsyncPlugin(
+            "airsstack.host.load(); n = 1", functions={"host.load": self.load}
+        )
+        self.started, self.released = threading.Event(), asyncio.Event()
+        self.first = pool.submit(asyncio.run, self.call())
+        self.started.wait()
+
+    async def call(self):
+        self.task = asyncio.current_task()
+        return await self.plugin.eval("return n")
+
+    async def load(self):
+        self.loads += 1
+        if self.loads == 1:
+            self.started.set()
+            await self.released.wait()
+
+    async def call_during(self, action):
+        """Makes a call that has to wait, and then runs `action` on the thread that loads."""
+        call = asyncio.create_task(self.plugin.eval("return n"))
+        await asyncio.sleep(0)
+        self.task.get_loop().call_soon_threadsafe(action)
+        return (await call).value
+
+
+def test_threads_share_one_first_load():
+    async def main():
+        async def loaded():
+            return (await held.plugin).loaded
+
+        return await asyncio.gather(loaded(), held.call_during(held.released.set))
+
+    with ThreadPoolExecutor() as pool:
+        held = HeldLoad(pool)
+        loaded, value = asyncio.run(main())
+    assert (held.first.result().value, value, held.loads) == (1, 1, 1)
+    assert loaded.usage.fuel > 0
+
+
+def test_another_thread_takes_over_a_first_load_that_is_cancelled():
+    with ThreadPoolExecutor() as pool:
+        held = HeldLoad(pool)
+        assert asyncio.run(held.call_during(held.task.cancel)) == 1
+    assert held.task.cancelled()
+    assert held.loads == 2
+
+
+def test_closing_stops_the_calls_of_other_threads_that_wait_for_a_first_load():
+    with ThreadPoolExecutor() as pool:
+        held = HeldLoad(pool)
+        with pytest.raises(LuaError) as caught:
+            asyncio.run(held.call_during(lambda: asyncio.create_task(held.plugin.close())))
+    assert (caught.value.kind, held.first.exception().kind) == ("cancelled", "cancelled")
+    assert held.loads == 1
+
+
+def test_a_first_load_on_a_loop_that_has_stopped_is_taken_over():
+    started = asyncio.Event()
+
+    async def load():
+        if not started.is_set():
+            started.set()
+            await asyncio.Event().wait()
+        with pytest.raises(LuaError, match="already running"):
+            await plugin.eval("")
+
+    plugin = AsyncPlugin("airsstack.host.load(); n = 1", functions={"host.load": load})
+    with asyncio.Runner() as stopped:
+        first = stopped.get_loop().create_task(plugin.eval("return n"))
+        stopped.run(started.wait())
+        with ThreadPoolExecutor() as pool:
+            assert pool.submit(asyncio.run, plugin.eval("return n")).result().value == 1
+        first.cancel()
