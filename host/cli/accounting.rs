@@ -10,14 +10,15 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde::Serialize;
 
 use crate::output_file::{AuditFile, Output};
-use crate::outputs::refuse_inputs;
+use crate::outputs::{refuse_inputs, start_of};
 use crate::profile;
 use crate::terminal::Failure;
 
 const REPORT_FORMAT: u32 = 1;
+const REPORT_START: &[u8] = br#"{"format":"#;
 const STDERR_PATIENCE: Duration = Duration::from_secs(1);
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 #[group(id = "accounting")]
 #[command(next_help_heading = "Accounting")]
 pub struct Flags {
@@ -40,6 +41,12 @@ impl Flags {
         let named = [&self.report, &self.audit, &self.profile];
         named.into_iter().filter_map(Option::as_deref)
     }
+
+    /// All of them before any is opened, so that a refusal leaves every file as it was.
+    fn refuse_inputs(&self, inputs: &[&Path]) -> Result<(), Failure> {
+        self.outputs()
+            .try_for_each(|path| refuse_inputs(path, inputs))
+    }
 }
 
 /// The files are opened before the run, so that a bad path costs no work.
@@ -53,10 +60,7 @@ pub struct Accounting {
 
 impl Accounting {
     pub fn open(flags: &Flags, inputs: &[&Path]) -> Result<Self, Failure> {
-        // All of them first, so that a refusal leaves every file as it was.
-        for path in flags.outputs() {
-            refuse_inputs(path, inputs)?;
-        }
+        flags.refuse_inputs(inputs)?;
         Ok(Self {
             stats: flags.stats,
             report: Output::open(flags.report.as_deref(), false)?,
@@ -64,6 +68,19 @@ impl Accounting {
             flame_graph: Output::open(flags.profile.as_deref(), false)?,
             profile: Profile::new(),
         })
+    }
+
+    /// Opens only the report, in place of another: any other file may be one that the policy names.
+    pub fn open_for_bad_policy(flags: &Flags, inputs: &[&Path]) -> Result<Self, Failure> {
+        flags.refuse_inputs(inputs)?;
+        let is_free = |path: &PathBuf| {
+            start_of(path).is_ok_and(|start| start.is_empty() || start.starts_with(REPORT_START))
+        };
+        let report_alone = Flags {
+            report: flags.report.clone().filter(is_free),
+            ..Flags::default()
+        };
+        Self::open(&report_alone, inputs)
     }
 
     /// Whether there is something to write once the script has ended.

@@ -30,6 +30,8 @@ pub fn refuse_inputs(path: &Path, inputs: &[&Path]) -> Result<(), Failure> {
         "the name of a policy or a manifest"
     } else if start.starts_with(b"#!") || start.starts_with("\u{feff}#!".as_bytes()) {
         "a script"
+    } else if start.starts_with(b"-----BEGIN ") {
+        "a key or a certificate"
     } else if start == RECORDING_START {
         "a recording"
     } else if start.starts_with(SQLITE_START) {

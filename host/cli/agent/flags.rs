@@ -19,6 +19,12 @@ pub fn pair(text: &str) -> Result<(String, String), &'static str> {
     Ok((name.into(), value.into()))
 }
 
+/// Where a host keeps its data in the workspace, by default.
+const STORES: [&str; 2] = [
+    ".agent-data/state.sqlite",
+    ".agent-data/conversations.sqlite",
+];
+
 #[derive(clap::Args)]
 #[command(next_help_heading = "Options")]
 pub struct HostFlags {
@@ -89,7 +95,9 @@ impl HostFlags {
     }
 
     fn builder(&self, policy: Policy, detail: Detail) -> Result<AgentHostBuilder, Failure> {
-        let inputs: Vec<_> = self.policy.inputs(Some(&policy)).collect();
+        let stores = STORES.map(|store| self.workspace.join(store));
+        let stores = stores.iter().map(PathBuf::as_path);
+        let inputs: Vec<_> = self.policy.inputs(Some(&policy)).chain(stores).collect();
         let audit = AuditFile::open(self.audit.as_deref(), &inputs)?;
         let runtime = Runtime::builder().pooling(false).build()?;
         let mut builder = AgentHost::builder(&self.workspace, policy.clone())

@@ -42,7 +42,10 @@ pub fn main(args: &Args) -> Finished {
     let policy = args.policy.resolve();
     let inputs = args.policy.inputs(policy.as_ref().ok());
     let mut taken: Vec<_> = inputs.chain(script_file.map(Path::new)).collect();
-    let accounting = Accounting::open(&args.accounting, &taken)?;
+    let accounting = match policy {
+        Ok(_) => Accounting::open(&args.accounting, &taken)?,
+        Err(_) => Accounting::open_for_bad_policy(&args.accounting, &taken)?,
+    };
     taken.extend(args.accounting.outputs());
     let repetition = Repetition::open(&args.repetition, &taken);
     let prepared = policy.and_then(|policy| Ok((policy, repetition?)));

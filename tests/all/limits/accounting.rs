@@ -266,6 +266,7 @@ fn no_output_replaces_a_script_a_policy_or_a_recording() {
     scratch.write("hook", "#!/usr/bin/env airsl-wasm\nreturn");
     scratch.write("policy.toml", "version = 1");
     scratch.eval(&["--record", "run"], "return").ok();
+    scratch.write("private", "-----BEGIN PRIVATE KEY-----\n");
     scratch.write("marked", "\u{feff}#!/usr/bin/env airsl-wasm\nreturn");
     scratch
         .eval(&["--kv", "store"], "airsstack.kv.set('a', 'b')")
@@ -276,6 +277,7 @@ fn no_output_replaces_a_script_a_policy_or_a_recording() {
         "main.lua",
         "hook",
         "marked",
+        "private",
         "link",
         "link.lua",
         "policy.toml",
@@ -365,7 +367,15 @@ fn no_output_or_recording_takes_a_file_that_the_run_needs() {
         let ran = scratch.eval(&flags, "return");
         ran.fails(2, &["a file of its own"]);
     }
+    scratch.write("bad.toml", &format!("{policy}\nunknown = 1"));
+    for output in ["--report", "--profile"] {
+        let ran = scratch.eval(&["--policy", "bad.toml", output, "key"], "return");
+        ran.fails(2, &["unknown"]);
+    }
     assert_eq!(scratch.read("key"), "secret");
+    scratch.write(".agent-data/other", "");
+    let check = ["agent", "check", "--audit", ".agent-data/state.sqlite"];
+    scratch.run(&check).fails(2, &["a file of its own"]);
 }
 
 #[test]
