@@ -651,7 +651,7 @@ airsstack.kv = {}
 ---@return string?
 function airsstack.kv.get(key) end
 
----Stores any bytes. The write is on disk when this returns.
+---Stores any bytes. A number is stored as `tostring` writes it, with at most 14 digits for a float. The write is on disk when this returns.
 ---@param key string
 ---@param value string
 ---@param options? { ttl?: number }

@@ -93,6 +93,9 @@ function tests.bad_text_is_named_with_its_line()
   end
   check.raises("line 4: the row has 1 cells", csv.decode, 'a,b\r\n"1\r\n",2\r\n1')
   check.raises("line 2: a quote is never closed", csv.decode, 'a,b\n1,"2\n3,4\n')
+  for _, between in ipairs { "\n", "\r", ("\r\n3,4"):rep(5000) .. "\r\n" } do
+    check.raises("line 2: a quote is never closed", csv.decode, 'a,b\n1,"2' .. between .. '5,"6"\n7,8\n')
+  end
   check.raises("line 1: two columns are named `a`", csv.decode, "a,a\n1,2")
   check.raises("UTF-16", csv.decode, "\xff\xfea\0,\0")
   check.raises("longer than 4194304 bytes", csv.decode, "a\n" .. ("x"):rep((4 << 20) + 1))

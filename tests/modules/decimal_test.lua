@@ -9,6 +9,12 @@ function tests.arithmetic_is_exact_with_numbers_and_strings_on_either_side()
     '["1500","100","0.0000001","-9223372036854775808","0.00"]')
 end
 
+function tests.a_zero_keeps_its_places_and_those_of_the_other_side()
+  check.json({ new("19.99") * 0, new("0.00") + 5, 5 - new("0.0"), new("0.0") * "1.25", new("1.50") - "1.50" },
+    '["0.00","5.00","5.0","0.000","0.00"]')
+  check.equal(tostring(new("1e27") + "0.000"), "1" .. ("0"):rep(27) .. ".0")
+end
+
 function tests.comparison_is_by_value()
   assert(new("1.50") == new("1.5") and new(1) ~= new(2))
   assert(new("9.99") < 10 and 10 <= new("10.0") and new("10") > "9" and not (new(1) < 1))

@@ -21,9 +21,15 @@ const MODES: [(&str, RoundingStrategy); 7] = [
 type Operator = fn(Decimal, Decimal) -> Option<Decimal>;
 
 const OPERATORS: [(&str, Operator); 6] = [
-    ("__add", Decimal::checked_add),
-    ("__sub", Decimal::checked_sub),
-    ("__mul", Decimal::checked_mul),
+    ("__add", |a, b| {
+        with_places(a.checked_add(b)?, a.scale().max(b.scale()))
+    }),
+    ("__sub", |a, b| {
+        with_places(a.checked_sub(b)?, a.scale().max(b.scale()))
+    }),
+    ("__mul", |a, b| {
+        with_places(a.checked_mul(b)?, a.scale() + b.scale())
+    }),
     ("__div", |a, b| Some(a.checked_div(b)?.normalize())),
     ("__mod", remainder),
     ("__idiv", |a, b| {
@@ -149,6 +155,12 @@ fn parse(text: &str) -> Option<Decimal> {
             .and(Decimal::from_scientific(text))
             .ok(),
     }
+}
+
+/// The library drops trailing zeros when an operand is zero. As many as fit are put back.
+fn with_places(mut result: Decimal, places: u32) -> Option<Decimal> {
+    result.rescale(places.min(Decimal::MAX_SCALE));
+    Some(result)
 }
 
 /// With the sign of the divisor, as Lua's `%`.

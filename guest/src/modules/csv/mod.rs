@@ -2,6 +2,7 @@
 
 mod encode;
 mod guess;
+mod quotes;
 mod records;
 mod rows;
 mod simple_line;

@@ -3,6 +3,7 @@
 use csv_core::{ReadRecordResult, ReaderBuilder};
 use mlua::BorrowedBytes;
 
+use super::quotes::Quotes;
 use super::{MAX_COLUMNS, can_separate, guess, simple_line};
 use crate::failure::{Raise, error};
 use crate::modules::lines::Reader;
@@ -220,6 +221,7 @@ impl Records {
     #[inline(never)]
     fn parse_record(&mut self) -> mlua::Result<()> {
         let (mut written, mut count, mut at_end) = (0, 0, false);
+        let mut quotes = None;
         loop {
             at_end = at_end || (self.rest().is_empty() && !self.refill()?);
             // The parser takes the end of its input for a closing quote. A line break it does not.
@@ -236,6 +238,17 @@ impl Records {
             );
             self.next_line += self.parser.line() - line_before;
             (written, count) = (written + bytes, count + cells);
+            // Most records are one line in one piece, and need no second look.
+            if quotes.is_some()
+                || result != ReadRecordResult::Record
+                || memchr::memchr2(b'\r', b'\n', &input[..read.saturating_sub(1)]).is_some()
+            {
+                let so_far: Quotes = quotes.unwrap_or_default();
+                quotes = Some(so_far.after(&input[..read], self.separator));
+                if quotes == Some(Quotes::Mismatched) {
+                    return Err(self.fault("a quote is never closed, except by one in a later row"));
+                }
+            }
             if !at_end {
                 self.at += read;
             }
