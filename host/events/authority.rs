@@ -64,6 +64,12 @@ fn lower_limits(own: ResourceLimits, bound: ResourceLimits) -> ResourceLimits {
 /// The grants of `own`, which must be within those of `worker`, and the lower of each limit.
 fn beneath(own: Policy, worker: &Policy) -> Result<Policy> {
     let mut grants = own.grants().clone();
+    // The worker calls the tools, so a shorter list here would promise what is not kept.
+    if grants.tools().next().is_some() && !grants.tools().eq(worker.grants().tools()) {
+        return Err(invalid(
+            "`tools.call` cannot differ from the worker's; list this agent's tools in permissions.tools",
+        ));
+    }
     if let Some((asked, granted)) = own.grants().kv().zip(worker.grants().kv())
         && (asked.file.is_none() || asked.file == granted.file)
     {

@@ -107,6 +107,11 @@ fn an_agents_policy_narrows_the_workers_and_cannot_widen_it() {
     rig.files.write("config/agents/narrow/own.toml", wider);
     rig.events(&[&["run", "/a"], &flags[..]].concat())
         .fails(1, &["narrow/agent.yaml", "env.read = HOME"]);
+    let fewer_tools = "version = 1\n[capabilities]\ntools.call = ['s.one']";
+    rig.files
+        .write("config/agents/narrow/own.toml", fewer_tools);
+    rig.events(&[&["run", "/a", "--allow-tool", "s.*"], &flags[..]].concat())
+        .fails(1, &["narrow/agent.yaml", "permissions.tools"]);
 }
 
 #[test]
