@@ -80,7 +80,7 @@ fn a_difference_says_where_it_is() {
             ("local t = {} t[1] = t test.equal(t, 1)", "expected 1, got { { { { ... } } } }"),
             ("test.not_equal({ 1 }, { 1 })", "expected anything but { 1 }"),
             (
-                "test.near(airsstack.decimal.new '1.5', 1.5, 0) test.near(airsstack.decimal.new '2.5', 1, 1)",
+                "test.near(airsstack.decimal.new '1.50', 1.51, 0.01) test.near(airsstack.decimal.new '2.5', 1, 1)",
                 "expected 1 to within 1, got 2.5",
             ),
             ("test.near(0/0, 1, 9)", "expected 1 to within 9, got nan"),
@@ -314,6 +314,19 @@ fn http_is_answered_from_the_routes() {
             (
                 &format!("{request} test.http {{ u = {{}} }} request {{ url = 'u', body = {{}} }}"),
                 "`body` of a request must be a string",
+            ),
+            (
+                &format!("{request} test.http {{ u = {{}} }} request {{ url = 'u', headers = {{ a = 'b\\n' }} }}"),
+                r#"the header "a" must be one line of text"#,
+            ),
+            (
+                &format!("{request} test.http {{ u = {{}} }} request {{ url = 'u', headers = {{ Host = 'b' }} }}"),
+                r#"a script cannot set the header "Host""#,
+            ),
+            (
+                &format!("{request} test.http {{ u = {{ status = '404', body = 12 }} }} local got = request {{ url = 'u' }}
+                 test.equal({{ got.status, got.body }}, {{ 404, '12' }})"),
+                "",
             ),
             (
                 &format!("{request} test.http {{ u = {{ code = 500 }} }} request {{ url = 'u' }}"),

@@ -6,7 +6,8 @@ local slots = require("airsstack.test.slots")
 local http, json, url, fs = airsstack.http, airsstack.json, airsstack.url, airsstack.fs
 local REQUEST_FIELDS = "method url query headers body json timeout redirects save"
 local TYPES = { method = "string", query = "table", headers = "table", timeout = "number", redirects = "boolean",
-  save = "string", body = "string" }
+  save = "string", body = "string", status = "number" }
+local CLIENTS_OWN = " host content-length transfer-encoding connection upgrade te trailer "
 local ANSWER_FIELDS = "status headers body json error"
 
 slots.prepare(http, "request")
@@ -44,10 +45,23 @@ local function contents(message)
   for name, value in pairs(message.headers or {}) do
     headers[name:lower()] = type(value) == "table" and value or tostring(value)
   end
-  if message.json == nil then return headers, message.body end
+  if message.json == nil then return headers, message.body and tostring(message.body) end
   if message.body then error("give `body` or `json`, not both") end
   headers["content-type"] = headers["content-type"] or "application/json"
   return headers, json.encode(message.json, { strict = true })
+end
+
+---Refuses what a real request may not carry.
+---@param headers table
+local function check_headers(headers)
+  for name, value in pairs(headers) do
+    local is_text = type(value) == "number" or type(value) == "string" and not value:find("[\0-\8\10-\31\127]")
+    if not is_text then error(("the header %s must be one line of text"):format(show.value(name))) end
+    if type(name) ~= "string" or not name:find("^[%w!#$%%&'*+.^_`|~-]+$")
+      or CLIENTS_OWN:find(" " .. name:lower() .. " ", 1, true) then
+      error(("a script cannot set the header %s"):format(show.value(name)))
+    end
+  end
 end
 
 ---@param options table
@@ -59,6 +73,7 @@ local function read_request(options)
   if query ~= "" then
     address = address .. (address:find("[?&]$") and "" or address:find("?", 1, true) and "&" or "?") .. query
   end
+  check_headers(options.headers or {})
   local headers, body = contents(options)
   local request = { url = address, headers = headers, body = body }
   request.method = (options.method or options.json ~= nil and "POST" or "GET"):upper()
@@ -100,7 +115,7 @@ local function exchange(routes, requests, options)
     return { error = setmetatable({ kind = "io", message = message }, Failure) }
   end
   local headers, body = contents(answer)
-  local response = { status = answer.status or 200, headers = {}, header_lists = {}, body = body or "" }
+  local response = { status = tonumber(answer.status or 200), headers = {}, header_lists = {}, body = body or "" }
   for name, value in pairs(headers) do
     local values = type(value) == "table" and { table.unpack(value) } or { value }
     response.headers[name], response.header_lists[name] = table.concat(values, ", "), values

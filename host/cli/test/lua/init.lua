@@ -46,8 +46,9 @@ function test.near(actual, expected, tolerance, message)
   if type(expected) ~= "number" or type(tolerance) ~= "number" then
     fail("test.near: give the expected number and a tolerance")
   end
-  if type(actual) == "userdata" and tonumber(tostring(actual)) then actual = tonumber(tostring(actual)) end
-  if type(actual) ~= "number" or not (actual == expected or math.abs(actual + 0.0 - expected) <= tolerance) then
+  local is_near = type(actual) == "number" and (actual == expected or math.abs(actual + 0.0 - expected) <= tolerance)
+  if type(actual) == "userdata" and tonumber(tostring(actual)) then is_near = (actual - expected):abs() <= tolerance end
+  if not is_near then
     fail(("expected %s to within %s, got %s"):format(show.value(expected), tolerance, show.value(actual)), message)
   end
 end
