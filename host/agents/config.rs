@@ -123,7 +123,12 @@ impl AgentConfig {
                 });
             }
         }
-        for name in self.custom_tools.iter().map(|tool| &tool.spec.name) {
+        let built_in = self
+            .tools
+            .iter()
+            .filter(|name| self.custom_tool(name).is_none());
+        let custom = self.custom_tools.iter().map(|tool| &tool.spec.name);
+        for name in built_in.filter(|name| host_has_tool(name)).chain(custom) {
             let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_-".contains(&byte);
             if !(1..=64).contains(&name.len()) || !name.bytes().all(is_allowed) {
                 flaws.push(format!(

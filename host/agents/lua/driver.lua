@@ -37,6 +37,15 @@ local function valid_text(text)
   end
 end
 
+local function is_decimal(value)
+  return type(value) == "userdata" and value ~= NULL and pcall(to_json, value)
+end
+
+-- An empty list is told from an empty object only by its mark.
+local function marked_as(original, copy)
+  return next(original) == nil and to_json(original) == "[]" and array(copy) or copy
+end
+
 -- A copy that holds only what JSON can.
 local function plain(value, ancestors)
   local kind = type(value)
@@ -45,8 +54,7 @@ local function plain(value, ancestors)
   elseif kind == "boolean" or (kind == "number" and value - value == 0) then
     return value
   elseif kind ~= "table" then
-    -- Of the rest, JSON has a form only for a decimal.
-    return kind == "userdata" and pcall(to_json, value) and value or NULL
+    return is_decimal(value) and value or NULL
   end
   ancestors = ancestors or {}
   if ancestors[value] then
@@ -63,7 +71,7 @@ local function plain(value, ancestors)
     end
   end
   ancestors[value] = nil
-  return next(value) == nil and to_json(value) == "[]" and array(copy) or copy
+  return marked_as(value, copy)
 end
 
 local function without_nulls(value)
@@ -92,7 +100,7 @@ local function clone(value, ancestors)
   if kind == "string" or kind == "number" or kind == "boolean" then
     return value
   elseif kind ~= "table" then
-    return nil
+    return is_decimal(value) and value or nil
   end
   ancestors = ancestors or {}
   if ancestors[value] then
@@ -104,7 +112,7 @@ local function clone(value, ancestors)
     copy[key] = clone(item, ancestors)
   end
   ancestors[value], origins[copy] = nil, origins[value]
-  return copy
+  return marked_as(value, copy)
 end
 
 local function same(left, right)
@@ -194,7 +202,8 @@ local function read_skill(name)
   expect_string(name)
   local lower, upper = "skills/" .. name .. "/skill.md", "skills/" .. name .. "/SKILL.md"
   local text = read_inside(place.workspace, not exists(lower) and exists(upper) and upper or lower)
-  local start = text:match("^%s*()%-%-%-[ \t\r]*\n")
+  -- After a blank line, `---` is a rule unless a field follows it.
+  local start = text:match("^()%-%-%-[ \t\r]*\n") or text:match("^%s+()%-%-%-[ \t\r]*\n[%w_-]+ *:")
   if not start then
     return text
   end

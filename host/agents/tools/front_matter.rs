@@ -18,7 +18,10 @@ pub(super) struct Document<'a> {
 impl<'a> Document<'a> {
     pub fn split(text: &'a str) -> Self {
         let fenced = |(fence, format): (&str, &'static str)| {
-            let text = text.trim_start();
+            // After a blank line, `---` is a rule unless a field follows it.
+            let trimmed = text.trim_start();
+            let has_field = trimmed.lines().nth(1).is_some_and(starts_with_field);
+            let text = if has_field { trimmed } else { text };
             let mut lines = text.split_inclusive('\n');
             let start = lines.next().filter(|line| line.trim_end() == fence)?.len();
             let mut end = start;
@@ -101,6 +104,11 @@ impl<'a> Document<'a> {
     }
 }
 
+fn starts_with_field(line: &str) -> bool {
+    let after_name = line.trim_start_matches(|c: char| c.is_alphanumeric() || "_-".contains(c));
+    after_name.trim_start().starts_with([':', '='])
+}
+
 /// The lines that hold a top-level field, less any comments and blank lines after it.
 fn lines_of(name: &str, lines: &[String]) -> Option<Range<usize>> {
     let start = lines.iter().position(|line| {
@@ -116,4 +124,17 @@ fn lines_of(name: &str, lines: &[String]) -> Option<Range<usize>> {
         }
     }
     Some(start..end)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Document;
+
+    #[test]
+    fn after_a_blank_line_a_fence_needs_a_field() {
+        let note = Document::split("\n---\ntitle: Tea\n---\nBody");
+        assert_eq!((note.front, note.body), ("title: Tea\n", "Body"));
+        let ruled = "\n---\n# Tea: hot\n---\nBody";
+        assert_eq!(Document::split(ruled).body, ruled);
+    }
 }

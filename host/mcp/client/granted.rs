@@ -10,7 +10,10 @@ use crate::{Call, EngineBuilder, Error, HostResult, Lifetime, Plugin, Result, Sc
 
 /// Going through a sandbox puts these calls under the same gate as any script's.
 const CALLER: &str = "return { call = function(server, tool, arguments)
-  return airsstack.tools[server][tool](arguments)
+  local ok, answer = pcall(airsstack.tools[server][tool], arguments)
+  -- With no position, since the caller has no such script.
+  if not ok then error(answer.message or answer, 0) end
+  return answer
 end }";
 
 /// One tool that a policy grants. Each call is checked, bounded and audited as a script's is.

@@ -200,6 +200,10 @@ async fn json_follows_the_agents_rules() {
             r#"["1.50",[[],{},null]]"#,
         ),
         (
+            "json.encode(ctx:call_tools({ { 'ping', { airsstack.decimal.new '1.5', airsstack.json.array() } } })[1].tool_calls[1].input)",
+            r#"["1.5",[]]"#,
+        ),
+        (
             "json.encode(json.decode('{\"gone\":null,\"n\":9007199254740993}'))",
             r#"{"n":9007199254740993}"#,
         ),
@@ -254,6 +258,10 @@ async fn read_file_and_load_skill_stay_in_the_workspace_whatever_is_granted() {
     fixture
         .scratch
         .write("skills/unclosed/skill.md", "---\nname: x\n");
+    let ruled = "\n---\n# A: b\n---\nc";
+    fixture.scratch.write("skills/ruled/skill.md", ruled);
+    let loaded = fixture.evaluate("return load_skill('ruled')").await;
+    assert_eq!(loaded.unwrap(), ruled);
     std::os::unix::fs::symlink(&outside.root, fixture.scratch.path("skills/link")).unwrap();
     let code = "return { load_skill('closed'), load_skill('unclosed'), #read_file('../../skills/unclosed/skill.md') }";
     assert_eq!(

@@ -50,6 +50,28 @@ fn an_agent_offers_its_model_a_granted_tool() {
 }
 
 #[test]
+fn an_agent_is_told_a_tools_own_failure_and_a_name_that_is_too_long() {
+    let (scratch, server) = (with_mock(), "s".repeat(60));
+    let renamed = scratch
+        .read("mcp.json")
+        .replace("\"mock\"", &format!("\"{server}\""));
+    scratch.write("mcp.json", renamed);
+    let agent = format!(
+        "return {{ name = 'a', description = 'd', tools = {{ '{server}__fail' }}, build = print, custom_tools = {{
+           t = {{ description = 'd', handler = function(ctx) return ctx:call_tools({{ {{ '{server}__fail' }} }})[2].tool_results[1].content end }} }} }}"
+    );
+    scratch.write("agents/a/agent.lua", agent);
+    let tool = format!("{server}.fail");
+    let grant = ["--servers", "mcp.json", "--allow-tool", &tool];
+    let said = scratch.run(&[&["agent", "tool", "a", "t"], &grant[..]].concat());
+    let failure = format!("Error: tools.call failed on `{tool}`: out of stock\n");
+    assert_eq!(said.ok(), failure);
+    let checked = scratch.run(&[&["agent", "check"], &grant[..]].concat());
+    let checked = checked.fails(1, &[]);
+    assert_has(&(checked.stdout + &checked.stderr), &["servers refuse"]);
+}
+
+#[test]
 fn a_handler_needs_both_the_grant_and_its_own_permission() {
     let scratch = with_mock();
     scratch.copy_from(&repository("examples/orders"));
