@@ -367,7 +367,7 @@ fn no_output_or_recording_takes_a_file_that_the_run_needs() {
         let ran = scratch.eval(&flags, "return");
         ran.fails(2, &["a file of its own"]);
     }
-    scratch.write("bad.toml", &format!("{policy}\nunknown = 1"));
+    scratch.write("bad.toml", format!("{policy}\nunknown = 1"));
     for output in ["--report", "--profile"] {
         let ran = scratch.eval(&["--policy", "bad.toml", output, "key"], "return");
         ran.fails(2, &["unknown"]);
