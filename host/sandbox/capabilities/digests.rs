@@ -9,6 +9,8 @@ use crate::sandbox::{BYTE, CALL, HASHED_BYTE, Host, per};
 
 const BLOCK_BYTES: usize = 64;
 const MAX_BYTES: usize = 64 << 10;
+/// The library wants blocks of its own type. Copying all at once can cost half as much as hashing them.
+const BLOCKS_COPIED: usize = 16;
 
 impl digests::Host for Host {
     async fn sha256_blocks(&mut self, state: State, bytes: Vec<u8>) -> wasmtime::Result<State> {
@@ -19,10 +21,13 @@ impl digests::Host for Host {
         self.gate
             .charge(CALL + per(BYTE + HASHED_BYTE, bytes.len()))?;
         self.gate.take_turns().await;
-        let blocks = bytes.as_chunks::<BLOCK_BYTES>().0.iter();
-        let blocks: Vec<_> = blocks.map(|block| GenericArray::from(*block)).collect();
-        let mut state = state.into();
-        sha2::compress256(&mut state, &blocks);
+        let (mut state, mut blocks) = (state.into(), [GenericArray::default(); BLOCKS_COPIED]);
+        for part in bytes.as_chunks::<BLOCK_BYTES>().0.chunks(BLOCKS_COPIED) {
+            for (block, bytes) in blocks.iter_mut().zip(part) {
+                *block = (*bytes).into();
+            }
+            sha2::compress256(&mut state, &blocks[..part.len()]);
+        }
         Ok(state.into())
     }
 }
