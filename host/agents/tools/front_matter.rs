@@ -17,17 +17,17 @@ pub(super) struct Document<'a> {
 
 impl<'a> Document<'a> {
     pub fn split(text: &'a str) -> Self {
+        // After a blank line, `---` is a rule unless a field follows it.
+        let trimmed = text.trim_start();
+        let has_field = trimmed.lines().nth(1).is_some_and(starts_with_field);
+        let head = if has_field { trimmed } else { text };
         let fenced = |(fence, format): (&str, &'static str)| {
-            // After a blank line, `---` is a rule unless a field follows it.
-            let trimmed = text.trim_start();
-            let has_field = trimmed.lines().nth(1).is_some_and(starts_with_field);
-            let text = if has_field { trimmed } else { text };
-            let mut lines = text.split_inclusive('\n');
+            let mut lines = head.split_inclusive('\n');
             let start = lines.next().filter(|line| line.trim_end() == fence)?.len();
             let mut end = start;
             for line in lines {
                 if line.trim_end() == fence {
-                    let (front, body) = (&text[start..end], &text[end + line.len()..]);
+                    let (front, body) = (&head[start..end], &head[end + line.len()..]);
                     return Some(Self {
                         format,
                         front,
